@@ -1,0 +1,177 @@
+package document
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v3"
+)
+
+var errLimit = errors.New("over a limit")
+
+// converter writes a YAML tree as JSON. The libraries that do this keep no line numbers, and ours must name the line.
+type converter struct {
+	*parser
+	out []byte
+	// path holds the keys and indexes that lead to the current node.
+	path []pathStep
+	// inAlias counts the aliases that the current node is inside.
+	inAlias int
+}
+
+type pathStep struct {
+	key   string
+	index int
+}
+
+func (p *parser) toJSON(node *yaml.Node) ([]byte, error) {
+	c := converter{parser: p}
+	err := c.value(node)
+	return c.out, err
+}
+
+func (c *converter) errorf(node *yaml.Node, format string, args ...any) error {
+	const shown = 8
+	field := ""
+	for _, step := range c.path[:min(shown, len(c.path))] {
+		if step.key == "" {
+			field = Index(field, step.index)
+		} else {
+			field = Field(field, step.key)
+		}
+	}
+	return errorAt(c.origin, node.Line, field, fmt.Sprintf(format, args...))
+}
+
+func (c *converter) overLimit(node *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("%w (%w)", c.errorf(node, format, args...), errLimit)
+}
+
+// enter charges a node against the limits.
+func (c *converter) enter(node *yaml.Node) error {
+	if c.inAlias > 0 {
+		c.aliased += len(node.Value) + 8
+	}
+	switch {
+	case len(c.path)+c.inAlias > MaxDepth:
+		return c.overLimit(node, "nested more than %d levels deep", MaxDepth)
+	case c.aliased > MaxAliased:
+		return c.overLimit(node, "aliases expand to more than %d MiB; write the values out", MaxAliased>>20)
+	case len(node.Content) > 2*MaxEntries || node.Kind == yaml.SequenceNode && len(node.Content) > MaxEntries:
+		return c.overLimit(node, "more than %d entries", MaxEntries)
+	}
+	return nil
+}
+
+func (c *converter) value(node *yaml.Node) error {
+	if err := c.enter(node); err != nil {
+		return err
+	}
+	switch node.Kind {
+	case yaml.AliasNode:
+		c.inAlias++
+		defer func() { c.inAlias-- }()
+		return c.value(node.Alias)
+	case yaml.SequenceNode:
+		c.out = append(c.out, '[')
+		for i, item := range node.Content {
+			if err := c.under(pathStep{index: i}, item); err != nil {
+				return err
+			}
+		}
+		c.closeWith(']')
+	case yaml.MappingNode:
+		c.out = append(c.out, '{')
+		if err := c.members(node, map[string]bool{}); err != nil {
+			return err
+		}
+		c.closeWith('}')
+	case yaml.ScalarNode, yaml.DocumentNode:
+		c.scalar(node)
+	}
+	return nil
+}
+
+func (c *converter) under(step pathStep, node *yaml.Node) error {
+	c.path = append(c.path, step)
+	err := c.value(node)
+	c.path = c.path[:len(c.path)-1]
+	c.out = append(c.out, ',')
+	return err
+}
+
+func (c *converter) closeWith(delimiter byte) {
+	if last := len(c.out) - 1; c.out[last] == ',' {
+		c.out = c.out[:last]
+	}
+	c.out = append(c.out, delimiter)
+}
+
+// members writes the block's keys that are not written yet, then those that it merges in with "<<".
+func (c *converter) members(node *yaml.Node, written map[string]bool) error {
+	lines := make(map[string]int, len(node.Content)/2)
+	var merged []*yaml.Node
+	for i := 0; i < len(node.Content); i += 2 {
+		key, value := resolve(node.Content[i]), node.Content[i+1]
+		if err := c.enter(key); err != nil {
+			return err
+		}
+		switch first, repeated := lines[key.Value]; {
+		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case key.Tag == "!!merge":
+			merged = append(merged, value)
+		case repeated:
+			c.path = append(c.path, pathStep{key: key.Value})
+			return c.errorf(key, "repeats the key on line %d; keep one, or put --- between two objects", first)
+		case !written[key.Value]:
+			written[key.Value] = true
+			c.text(key.Value)
+			c.out = append(c.out, ':')
+			if err := c.under(pathStep{key: key.Value}, value); err != nil {
+				return err
+			}
+		}
+		lines[key.Value] = key.Line
+	}
+
+	c.inAlias++
+	defer func() { c.inAlias-- }()
+	for _, block := range merged {
+		if err := c.enter(block); err != nil {
+			return err
+		}
+		if resolve(block).Kind != yaml.MappingNode {
+			return c.errorf(block, "<< can only merge a block of keys")
+		}
+		if err := c.members(resolve(block), written); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// yaml11Booleans are what kubectl and kOps take for booleans, unless they are quoted.
+var yaml11Booleans = map[string]string{"true": "true", "yes": "true", "on": "true", "false": "false", "no": "false", "off": "false"}
+
+func (c *converter) scalar(node *yaml.Node) {
+	const longestBoolean = len("false")
+	tag := node.ShortTag()
+	switch {
+	case tag == "!!null":
+		c.out = append(c.out, "null"...)
+	case node.Style == 0 && len(node.Value) <= longestBoolean && yaml11Booleans[strings.ToLower(node.Value)] != "":
+		c.out = append(c.out, yaml11Booleans[strings.ToLower(node.Value)]...)
+	case (tag == "!!int" || tag == "!!float") && jsontext.Value(node.Value).Kind() == '0' && jsontext.Value(node.Value).IsValid():
+		c.out = append(c.out, node.Value...)
+	default:
+		c.text(node.Value)
+	}
+}
+
+func (c *converter) text(s string) {
+	// The only error is invalid UTF-8, for which the replacement character has then been written.
+	c.out, _ = jsontext.AppendQuote(c.out, s)
+}

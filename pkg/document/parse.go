@@ -1,0 +1,111 @@
+package document
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// The limits on input. Each is far above real use; docs/safety.md states them.
+const (
+	// MaxBytes bounds one file.
+	MaxBytes = 16 << 20
+	// MaxDepth bounds the nesting of a document.
+	MaxDepth = 100
+	// MaxAliased bounds the bytes that a file's YAML aliases may expand to.
+	MaxAliased = 8 << 20
+	// MaxEntries bounds a list, and the rules that one object may ask for.
+	MaxEntries = 50_000
+)
+
+// Parse reads every document in a file, and the items of every List. Text may be UTF-8, or UTF-16 with a byte order
+// mark. An error means that some object may be missing, so none is returned.
+func Parse(r io.Reader, origin string, place Place) ([]*Object, error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())), MaxBytes+1))
+	if err != nil {
+		return nil, fmt.Errorf("reading %s: %w", origin, err)
+	}
+	if len(data) > MaxBytes {
+		return nil, fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files", origin, MaxBytes>>20)
+	}
+
+	p := parser{origin: origin, place: place}
+	decoder := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		var root yaml.Node
+		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
+			return p.objects, nil
+		} else if err != nil {
+			return nil, syntaxError(origin, data, err)
+		}
+		if err := p.add(root.Content[0], "", "", 0); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func syntaxError(origin string, data []byte, err error) error {
+	hint := ""
+	if bytes.Contains(data, []byte("\n\t")) {
+		hint = "; YAML is indented with spaces, not tabs"
+	}
+	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", origin, strings.TrimPrefix(err.Error(), "yaml: "), hint)
+}
+
+type parser struct {
+	origin  string
+	place   Place
+	objects []*Object
+	aliased int
+}
+
+// add reads one document. The items of a typed list may leave out their API version and kind.
+func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error {
+	apiVersion, kind = cmp.Or(scalar(node, "apiVersion"), apiVersion), cmp.Or(scalar(node, "kind"), kind)
+	items, _ := locate(node, "items")
+	if node.Kind == yaml.SequenceNode {
+		items = node
+	} else if !strings.HasSuffix(kind, "List") {
+		items = nil
+	}
+	if items != nil {
+		for _, item := range items.Content {
+			if depth == MaxDepth || item.Kind == yaml.AliasNode {
+				return errorAt(p.origin, item.Line, "", "a list of objects may not hold aliases or be nested this deep")
+			}
+			if err := p.add(item, apiVersion, strings.TrimSuffix(kind, "List"), depth+1); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	if node.Kind != yaml.MappingNode {
+		return nil
+	}
+
+	o := &Object{Origin: p.origin, Place: p.place, node: node}
+	data, err := p.toJSON(node)
+	if errors.Is(err, errLimit) {
+		return err
+	}
+	if o.Err = err; err == nil {
+		o.Err = o.decode("", data, o)
+	}
+	o.APIVersion, o.Kind = apiVersion, kind
+	if o.Err != nil { // what a caller needs to tell whether it wants the object
+		o.Metadata = Metadata{Name: Text(scalar(node, "metadata.name")),
+			Namespace: Text(scalar(node, "metadata.namespace")), Labels: map[string]Text{}}
+		for _, key := range o.Keys("metadata.labels") {
+			o.Metadata.Labels[key] = Text(scalar(node, Field("metadata.labels", key)))
+		}
+	}
+	p.objects = append(p.objects, o)
+	return nil
+}

@@ -1,0 +1,105 @@
+package document
+
+import (
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// Field returns the path of a key under parent. A key that holds dots, such as an annotation's, goes in brackets.
+func Field(parent, key string) string {
+	switch {
+	case strings.ContainsAny(key, ".["):
+		return parent + "[" + key + "]"
+	case parent == "":
+		return key
+	}
+	return parent + "." + key
+}
+
+// Index returns the path of a list's entry.
+func Index(parent string, i int) string { return parent + "[" + strconv.Itoa(i) + "]" }
+
+// Line returns the line of a field, or of the nearest parent that the file has. It is 0 if there is no file.
+func (o *Object) Line(path string) int {
+	if o.node == nil || o.Place == APIServer {
+		return 0
+	}
+	_, line := locate(o.node, path)
+	return line
+}
+
+// Keys returns the keys of the block at a path, as they were typed.
+func (o *Object) Keys(path string) []string {
+	if o.node == nil {
+		return nil
+	}
+	node, _ := locate(o.node, path)
+	if node == nil || node.Kind != yaml.MappingNode {
+		return nil
+	}
+	keys := make([]string, 0, len(node.Content)/2)
+	for i := 0; i < len(node.Content); i += 2 {
+		keys = append(keys, node.Content[i].Value)
+	}
+	return keys
+}
+
+func locate(node *yaml.Node, path string) (found *yaml.Node, line int) {
+	line = node.Line
+	for path != "" {
+		var step string
+		if rest, ok := strings.CutPrefix(path, "["); ok {
+			step, path, _ = strings.Cut(rest, "]")
+		} else {
+			end := strings.IndexAny(path+".", ".[")
+			step, path = path[:end], path[end:]
+		}
+		path = strings.TrimPrefix(path, ".")
+		key, value := child(node, step)
+		if value == nil {
+			return nil, line
+		}
+		node, line = value, key.Line
+	}
+	return node, line
+}
+
+// child returns the value under a key or an index, and the node on whose line it starts.
+func child(node *yaml.Node, step string) (key, value *yaml.Node) {
+	if node.Kind == yaml.SequenceNode {
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(node.Content) {
+			return node.Content[i], resolve(node.Content[i])
+		}
+	}
+	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
+		if node.Content[i].Value == step {
+			return node.Content[i], resolve(node.Content[i+1])
+		}
+	}
+	return nil, nil
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func scalar(node *yaml.Node, path string) string {
+	if found, _ := locate(node, path); found != nil {
+		return found.Value
+	}
+	return ""
+}
+
+// Has reports whether the file has a field. An object from an API server, which drops unknown fields, has none.
+func (o *Object) Has(path string) bool {
+	if o.node == nil {
+		return false
+	}
+	found, _ := locate(o.node, path)
+	return found != nil
+}
