@@ -1,0 +1,115 @@
+// Package plan is the only code that decides what changes. It turns claims into a plan, which is plain data.
+// It knows no installer and calls no cloud.
+package plan
+
+import (
+	"slices"
+
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+)
+
+// Claim is what a spec wants of one target.
+type Claim struct {
+	// Target is the live target. One with no ID is to be created, and holds the rules that it will start with.
+	Target *rule.Target
+	Scope  Scope
+	// Desired rules are created if they are missing.
+	Desired []rule.Rule
+	// Reserved rules are the installer's to create. We only spare them.
+	Reserved []rule.Rule
+	// Doors are the ways in that guards and findings watch.
+	Doors []Door
+	// Order lists rule names in the order that the installer expects, ahead of all other rules.
+	Order []string
+
+	// Description, if set, is the description that the group must have.
+	Description *string
+	// Delete, if set, asks for the group to be deleted, and says why.
+	Delete string
+	// Twin marks a group to delete that only repeats another.
+	Twin bool
+}
+
+// Scope tells which live rules a claim owns. The zero value owns none.
+type Scope struct {
+	// Slots own the ingress rules that have exactly their traffic and an address for a source.
+	Slots []Slot
+	// Marked owns every rule that carries our description.
+	Marked bool
+	// IDs own single rules.
+	IDs []string
+	// Ingress and Egress own a whole direction.
+	Ingress, Egress bool
+	// Shared, if set, narrows Slots and Marked for a group that others write too.
+	Shared *Shared
+	// Descriptions makes a named rule's description and port spelling part of what must match.
+	Descriptions bool
+	// Reason is what a plan shows beside a stale rule that is in no slot.
+	Reason string
+}
+
+// Slot is a protocol and an exact port range that an access list owns.
+type Slot struct {
+	Traffic rule.Traffic
+	// List is the name of the list in the spec.
+	List string
+}
+
+// Shared tells our rules from other people's in a group that the installer does not own.
+type Shared struct {
+	// Description is the exact description that we give this cluster's rules.
+	Description string
+	// Installers holds the IDs of the rules that carry the installer's mark for this cluster.
+	Installers map[string]bool
+}
+
+// List is one of the access lists that every installer has in some form.
+type List string
+
+// The access lists, by the names that annotations use for them.
+const (
+	SSH       List = "sshAccess"
+	API       List = "kubernetesApiAccess"
+	NodePorts List = "nodePortAccess"
+)
+
+// Lists holds every access list.
+var Lists = [...]List{SSH, API, NodePorts}
+
+// Service names what the list protects.
+func (l List) Service() string {
+	switch l {
+	case SSH:
+		return "SSH"
+	case API:
+		return "the API"
+	case NodePorts:
+		return "node ports"
+	}
+	return string(l)
+}
+
+// Door is a way into the cluster through one target.
+type Door struct {
+	Traffic rule.Traffic
+	// Host narrows the door to the members of an application security group.
+	Host string
+	// List is the access list that guards the door, if one does.
+	List List
+	// Field is the path in the spec that says who may use the door.
+	Field string
+	// Idle means that today's topology sends the list elsewhere.
+	Idle bool
+}
+
+// Wanted returns the target as it would be with only the claim's rules in it.
+func (c *Claim) Wanted() *rule.Target {
+	rules := slices.Concat(c.Desired, c.Reserved)
+	for i := range rules {
+		rules[i].Status = rule.Wanted
+		if i >= len(c.Desired) {
+			rules[i].Status = rule.Reserved
+		}
+	}
+	return c.Target.With(rules)
+}
