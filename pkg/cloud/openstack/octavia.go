@@ -1,0 +1,247 @@
+package openstack
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"golang.org/x/sync/errgroup"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+)
+
+const (
+	listenersPath = "v2.0/lbaas/listeners"
+	balancersPath = "v2.0/lbaas/loadbalancers"
+	// busyDeadline bounds the wait for a load balancer that is being updated.
+	busyDeadline = 5 * time.Minute
+)
+
+type octavia struct {
+	*service
+	project string
+
+	// mu guards what does not change during a run, and so is read once.
+	mu        sync.Mutex
+	level     cloud.Balancing
+	providers map[string]string // by load balancer ID
+	known     map[string]bool   // the load balancer names that providers covers
+	parents   map[string]string // load balancer IDs by listener ID
+}
+
+type listener struct {
+	ID        string   `json:"id"`
+	Name      string   `json:"name"`
+	Port      int      `json:"protocol_port"`
+	Status    string   `json:"provisioning_status"`
+	Allowed   []string `json:"allowed_cidrs"`
+	Balancers []struct {
+		ID string `json:"id"`
+	} `json:"loadbalancers"`
+}
+
+type balancer struct {
+	ID       string `json:"id"`
+	Provider string `json:"provider"`
+	Status   string `json:"provisioning_status"`
+}
+
+type octaviaAnswer struct {
+	level      cloud.Balancing
+	listeners  []*rule.Target
+	unreadable map[rule.Ref]error
+}
+
+// read reports a failure against each listener asked for, so that clusters with no load balancer go on.
+func (o *octavia) read(ctx context.Context, q cloud.Query) octaviaAnswer {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.providers == nil {
+		o.providers, o.known, o.parents = map[string]string{}, map[string]bool{}, map[string]string{}
+	}
+	var listeners []listener
+	var g errgroup.Group
+	g.Go(func() (err error) {
+		listeners, err = list[listener](ctx, o.service, listenersPath, "listeners", o.filter(q.Names(rule.Listener)))
+		return err
+	})
+	g.Go(func() error { return o.readLevel(ctx) })
+	g.Go(func() error {
+		return o.readProviders(ctx, q.Values(rule.Listener, func(ref rule.Ref) string { return ref.Parent }))
+	})
+	err := g.Wait()
+
+	answer := octaviaAnswer{level: o.level, unreadable: map[rule.Ref]error{}}
+	asked := map[string]rule.Ref{}
+	for _, ref := range q.Targets {
+		if ref.Kind == rule.Listener {
+			if asked[ref.Name] = ref; err != nil {
+				answer.unreadable[ref.Lookup()] = err
+			}
+		}
+	}
+	for _, l := range listeners {
+		if ref, ok := asked[l.Name]; ok && err == nil && l.Status != "DELETED" {
+			if t, err := o.model(ref, l); err != nil {
+				answer.unreadable[ref.Lookup()] = fmt.Errorf("listener %q (%s): %w", l.Name, l.ID, err)
+			} else {
+				answer.listeners = append(answer.listeners, t)
+			}
+		}
+	}
+	return answer
+}
+
+// filter asks for one name, or else for the whole project: Octavia takes one value per filter.
+func (o *octavia) filter(names []string) url.Values {
+	filter := url.Values{"project_id": {o.project}}
+	if len(names) == 1 {
+		filter.Set("name", names[0])
+	}
+	return filter
+}
+
+func (o *octavia) readLevel(ctx context.Context) error {
+	if o.level != cloud.NoBalancing {
+		return nil
+	}
+	var reply struct {
+		Versions []struct {
+			ID string `json:"id"`
+		} `json:"versions"`
+	}
+	if err := o.call(ctx, http.MethodGet, "", nil, &reply, nil); err != nil {
+		return fmt.Errorf("reading Octavia's versions: %w", err)
+	}
+	if len(reply.Versions) == 0 {
+		return errors.New("reading Octavia's versions: the reply lists none")
+	}
+	const firstWithAllowedCIDRs = 12
+	for _, v := range reply.Versions {
+		var minor int
+		_, _ = fmt.Sscanf(v.ID, "v2.%d", &minor) // any other version counts as old
+		level := cloud.OldOctavia
+		if minor > firstWithAllowedCIDRs {
+			level = cloud.NewOctavia
+		} else if minor == firstWithAllowedCIDRs {
+			level = cloud.Octavia212
+		}
+		o.level = max(o.level, level)
+	}
+	return nil
+}
+
+func (o *octavia) readProviders(ctx context.Context, names []string) error {
+	if !slices.ContainsFunc(names, func(name string) bool { return !o.known[name] }) {
+		return nil
+	}
+	balancers, err := list[balancer](ctx, o.service, balancersPath, "loadbalancers", o.filter(names))
+	for _, b := range balancers {
+		o.providers[b.ID] = b.Provider
+	}
+	for _, name := range names {
+		o.known[name] = err == nil
+	}
+	return err
+}
+
+// model gives a listener one rule per entry. An empty list becomes one rule that admits anyone, as it does.
+func (o *octavia) model(ref rule.Ref, l listener) (*rule.Target, error) {
+	if len(l.Balancers) == 0 {
+		return nil, errors.New("it is on no load balancer")
+	}
+	if l.Status == "ERROR" {
+		return nil, errors.New("it is in state ERROR, so its list may not be in force; have the load balancer failed over")
+	}
+	ref.ID, o.parents[l.ID] = l.ID, l.Balancers[0].ID
+	t := &rule.Target{Ref: ref, Port: l.Port, Provider: o.providers[l.Balancers[0].ID]}
+	sources := []rule.Source{{Kind: rule.Anyone}}
+	if len(l.Allowed) > 0 {
+		sources = nil
+	}
+	for _, text := range l.Allowed {
+		p, err := rule.ParseLiveRange(text)
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, rule.From(p))
+	}
+	slices.SortFunc(sources, rule.Source.Compare)
+	for _, source := range slices.Compact(sources) {
+		r := rule.Allow(rule.TCPPort(l.Port), source)
+		r.ID = source.String()
+		t.Rules = append(t.Rules, r)
+	}
+	return t, nil
+}
+
+// allowedCIDRs spells a listener's rules as the installers do: sorted as text. It is empty only on purpose.
+func allowedCIDRs(rules []rule.Rule) []string {
+	texts := []string{}
+	for i := range rules {
+		if source := rules[i].Source(); source.Kind == rule.Range {
+			texts = append(texts, source.String())
+		} else if len(rules) > 1 {
+			texts = append(texts, rule.IPv4.Everywhere().String())
+		}
+	}
+	if len(rules) == 0 {
+		texts = append(texts, rule.Closed.String())
+	}
+	slices.Sort(texts)
+	return slices.Compact(texts) // a repeat is a 500
+}
+
+func (o *octavia) write(ctx context.Context, t *rule.Target, rules []rule.Rule) error {
+	body := map[string]map[string][]string{"listener": {"allowed_cidrs": allowedCIDRs(rules)}}
+	err := o.call(ctx, http.MethodPut, listenersPath+"/"+url.PathEscape(t.ID), body, nil, nil)
+	switch {
+	case hasStatus(err, http.StatusNotFound):
+		return conflict(err)
+	case err != nil && !hasStatus(err, http.StatusConflict):
+		return err
+	}
+	// A 409 means that the load balancer is busy with someone else's change, which may be to this list.
+	if err := o.await(ctx, t); err != nil {
+		return err
+	}
+	if err != nil {
+		return conflict(err)
+	}
+	return nil
+}
+
+// await waits until the listener's load balancer has put its last change in force.
+func (o *octavia) await(ctx context.Context, t *rule.Target) error {
+	o.mu.Lock()
+	id := o.parents[t.ID]
+	o.mu.Unlock()
+	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+		var reply struct {
+			Balancer balancer `json:"loadbalancer"`
+		}
+		err := o.call(ctx, http.MethodGet, balancersPath+"/"+url.PathEscape(id), nil, &reply, nil)
+		switch status := reply.Balancer.Status; {
+		case err == nil && status == "ACTIVE":
+			return struct{}{}, nil
+		case err == nil && strings.HasPrefix(status, "PENDING_"):
+			return struct{}{}, fmt.Errorf("still %s after %s", status, busyDeadline)
+		case err == nil:
+			err = fmt.Errorf("it is in state %s", status)
+		}
+		return struct{}{}, backoff.Permanent(err)
+	}, backoff.WithMaxElapsedTime(busyDeadline),
+		backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 1.4, MaxInterval: 2 * time.Second}))
+	if err != nil {
+		return fmt.Errorf("waiting for load balancer %s: %s", id, err.Error()) // not wrapped: the write itself was not refused
+	}
+	return nil
+}
