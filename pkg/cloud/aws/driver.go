@@ -1,0 +1,165 @@
+// Package aws reads and writes EC2's security groups.
+package aws
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
+	"github.com/aws/aws-sdk-go-v2/service/ec2"
+	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	"github.com/aws/aws-sdk-go-v2/service/sts"
+	"github.com/aws/smithy-go"
+	"github.com/aws/smithy-go/logging"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+)
+
+// DefaultRuleLimit is EC2's quota of inbound rules per group and address family, unless the account has had it raised.
+const DefaultRuleLimit = 60
+
+const (
+	// maxBatch bounds the rules of one call. EC2 states no limit; this is well within what others send.
+	maxBatch    = 100
+	maxAttempts = 8
+)
+
+// Driver implements cloud.Driver for one account and region.
+type Driver struct {
+	ec2       *ec2.Client
+	region    string
+	ruleLimit int
+
+	mu    sync.Mutex
+	lists map[string]prefixList
+}
+
+// LoadConfig returns the SDK's default chain, with a profile and a region if they are given.
+func LoadConfig(ctx context.Context, profile, region string, timeout time.Duration, more ...func(*config.LoadOptions) error) (aws.Config, error) {
+	retryer := func() aws.Retryer {
+		return retry.NewStandard(func(o *retry.StandardOptions) {
+			// The default budget is shared by all calls, and runs out when a fleet is throttled.
+			o.MaxAttempts, o.RateLimiter = maxAttempts, ratelimit.None
+			o.Retryables = append(o.Retryables, retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusTooManyRequests: {}}})
+		})
+	}
+	cfg, err := config.LoadDefaultConfig(ctx, append(more, config.WithSharedConfigProfile(profile), config.WithRegion(region),
+		config.WithRetryer(retryer), config.WithLogger(logging.Nop{}), config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(timeout)))...)
+	if err != nil {
+		return cfg, fmt.Errorf("loading the AWS configuration: %w", err)
+	}
+	return cfg, nil
+}
+
+// Connect returns the driver for an account. Like kOps, it assumes KOPS_AWS_ROLE_ARN if that is set.
+func Connect(ctx context.Context, account cloud.Account, timeout time.Duration, ruleLimit int) (*Driver, error) {
+	cfg, err := LoadConfig(ctx, account.Profile, account.Region, timeout)
+	if err != nil {
+		return nil, err
+	}
+	if cfg.Region == "" {
+		return nil, errors.New("no AWS region: the spec has no subnet with a zone; add one, or set AWS_REGION")
+	}
+	if role := os.Getenv("KOPS_AWS_ROLE_ARN"); role != "" {
+		cfg.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), role))
+	}
+	client := ec2.NewFromConfig(cfg, func(o *ec2.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} })
+	return &Driver{ec2: client, region: cfg.Region, ruleLimit: cmp.Or(ruleLimit, DefaultRuleLimit), lists: map[string]prefixList{}}, nil
+}
+
+// renewing also retries a call whose session has expired, with new credentials. The SDK renews them only by the clock.
+type renewing struct {
+	aws.Retryer
+	credentials aws.CredentialsProvider
+}
+
+func (r renewing) IsErrorRetryable(err error) bool {
+	api, ok := errors.AsType[smithy.APIError](err)
+	if !ok || api.ErrorCode() != "RequestExpired" && api.ErrorCode() != "ExpiredToken" {
+		return r.Retryer.IsErrorRetryable(err)
+	}
+	if cache, ok := r.credentials.(*aws.CredentialsCache); ok {
+		cache.Invalidate()
+	}
+	return true
+}
+
+// Batches implements cloud.Driver. Tags are given per call, so only rules with equal tags can be added together.
+func (*Driver) Batches(step plan.Step) []plan.Step {
+	byTags := map[string][]plan.Change{}
+	for _, c := range step.Changes {
+		key := ""
+		if c.After != nil {
+			key = fmt.Sprintf("%q", c.After.Tags)
+		}
+		byTags[key] = append(byTags[key], c)
+	}
+	var batches []plan.Step
+	for _, key := range slices.Sorted(maps.Keys(byTags)) {
+		// By source, so that a port and its ICMP rule go in one call: in a shared group only the port marks the two.
+		slices.SortStableFunc(byTags[key], func(a, b plan.Change) int { return a.Rule().Source().Compare(b.Rule().Source()) })
+		for changes := range slices.Chunk(byTags[key], maxBatch) {
+			batches = append(batches, step.With(changes))
+		}
+	}
+	return batches
+}
+
+// Write implements cloud.Driver.
+func (d *Driver) Write(ctx context.Context, batch plan.Step) error {
+	if slices.ContainsFunc(batch.Changes, func(c plan.Change) bool { return c.Rule() == nil || c.Rule().Egress }) {
+		return fmt.Errorf("%w: on AWS, secgroups writes only ingress rules", cloud.ErrRefused)
+	}
+	var err error
+	if batch.Op == plan.AddRules {
+		in := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &batch.Target.ID}
+		for _, c := range batch.Changes {
+			in.IpPermissions = append(in.IpPermissions, permission(c.After))
+		}
+		if tags := wireTags(batch.Changes[0].After.Tags); len(tags) > 0 {
+			in.TagSpecifications = []types.TagSpecification{{ResourceType: types.ResourceTypeSecurityGroupRule, Tags: tags}}
+		}
+		_, err = d.ec2.AuthorizeSecurityGroupIngress(ctx, in)
+	} else {
+		in := &ec2.RevokeSecurityGroupIngressInput{GroupId: &batch.Target.ID}
+		for _, c := range batch.Changes {
+			in.SecurityGroupRuleIds = append(in.SecurityGroupRuleIds, c.Before.ID)
+		}
+		_, err = d.ec2.RevokeSecurityGroupIngress(ctx, in)
+	}
+	return explain(err)
+}
+
+// explain reduces the SDK's error to EC2's own words, and tells a race from a refusal.
+func explain(err error) error {
+	api, ok := errors.AsType[smithy.APIError](err)
+	reply, answered := errors.AsType[*awshttp.ResponseError](err)
+	if !ok || !answered {
+		return err
+	}
+	code := api.ErrorCode()
+	text := fmt.Sprintf("%s: %.400s", code, api.ErrorMessage())
+	switch {
+	case slices.Contains([]string{"InvalidPermission.Duplicate", "InvalidPermission.NotFound", "InvalidGroup.NotFound"}, code),
+		strings.HasPrefix(code, "InvalidSecurityGroupRuleId.NotFound"):
+		return fmt.Errorf("%w: %s", cloud.ErrConflict, text)
+	case reply.HTTPStatusCode() < http.StatusInternalServerError:
+		return fmt.Errorf("%w: %s", cloud.ErrRefused, text)
+	}
+	return errors.New(text)
+}
