@@ -1,0 +1,190 @@
+// Package capo reads the OpenStackCluster of Cluster API's OpenStack provider, which owns its groups and listeners whole.
+package capo
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// The object that this package reads.
+const (
+	Group = "infrastructure.cluster.x-k8s.io"
+	Kind  = "OpenStackCluster"
+)
+
+// The roles, which also end the groups' names.
+const (
+	controlPlane = "controlplane"
+	worker       = "worker"
+	bastion      = "bastion"
+)
+
+const defaultAPIPort = 6443
+
+type cluster struct {
+	spec.Defaults
+	*spec.Cluster
+	paths  paths
+	status clusterStatus
+	// id is the part of the cloud's names that tells clusters apart.
+	id string
+	// roles lists the groups that CAPO manages. The first claims of Intent are theirs, in this order.
+	roles []string
+	// balancer is nil unless it is on.
+	balancer *loadBalancer
+	// ports holds the API's port and the additional ones.
+	ports   []int
+	allowed []rule.Rule
+}
+
+// Read returns a cluster for each OpenStackCluster among the objects.
+func Read(objects []*document.Object, owners spec.Owners) []*spec.Cluster {
+	var clusters []*spec.Cluster
+	for _, o := range objects {
+		if o.Group() == Group && o.Kind == Kind {
+			c := &cluster{Cluster: spec.New(o, "CAPO", cloud.OpenStack)}
+			if c.Installer = c; c.Err == nil {
+				c.Err = c.read(owners)
+			}
+			clusters = append(clusters, c.Cluster)
+		}
+	}
+	return clusters
+}
+
+func (c *cluster) read(owners spec.Owners) error {
+	o := c.Object
+	var ok bool
+	if c.paths, ok = pathsOf[o.Version()]; !ok {
+		return o.Errorf("apiVersion", "%q is not supported; use v1beta1 or v1beta2", o.APIVersion)
+	}
+	var s clusterSpec
+	owner, err := owners.Adopt(c.Cluster)
+	if err := cmp.Or(err, checkSpelling(o, c.paths), o.DecodeSpec(&s), o.DecodeStatus(&c.status)); err != nil {
+		return err
+	}
+	c.id = cmp.Or(o.Namespace(), "default") + "-" + owner.Name
+	c.Account.Region = string(s.IdentityRef.Region)
+	c.ports = []int{cmp.Or(s.ControlPlaneEndpoint.Port, s.PortV1, s.APIServer.Port, defaultAPIPort)}
+	if lb := cmp.Or(s.BalancerV1, s.APIServer.Balancer); lb != nil && enabled(lb.Enabled) {
+		c.balancer, c.ports = lb, append(c.ports, lb.AdditionalPorts...)
+	}
+	if s.Groups != nil {
+		if err := c.readGroups(s); err != nil {
+			return err
+		}
+	}
+	if c.balancer != nil {
+		c.readAllowed()
+	}
+	return nil
+}
+
+func (c *cluster) readGroups(s clusterSpec) error {
+	c.roles = []string{controlPlane, worker}
+	if s.Bastion != nil && enabled(s.Bastion.Enabled) {
+		c.roles = append(c.roles, bastion)
+	}
+	all, errAll := c.readRules(c.paths.allNodes, slices.Concat(s.Groups.AllNodesV1, s.Groups.AllNodesV2))
+	forControlPlane, errControlPlane := c.readRules(groupsField+".controlPlaneNodesSecurityGroupRules", s.Groups.ControlPlane)
+	forWorker, errWorker := c.readRules(groupsField+".workerNodesSecurityGroupRules", s.Groups.Worker)
+	desired := map[string][]rule.Rule{controlPlane: slices.Concat(forControlPlane, all), worker: slices.Concat(forWorker, all)}
+	for _, role := range c.roles {
+		c.Intent = append(c.Intent, plan.Claim{
+			Target: &rule.Target{Ref: spec.Group(role)}, Scope: plan.Scope{Ingress: true, Egress: true},
+			Desired: desired[role], Reserved: c.builtIn(role),
+			Doors: []plan.Door{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: groupsField, Idle: true}},
+		})
+	}
+	return errors.Join(errAll, errControlPlane, errWorker)
+}
+
+// Settle returns nothing stale for a running CAPO, which deletes every rule that it does not want.
+func (c *cluster) Settle(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
+	if c.Hold != "" {
+		return before, nil
+	}
+	return nil, nil
+}
+
+func (c *cluster) groupRef(role string) rule.Ref {
+	known := map[string]resource{controlPlane: c.status.ControlPlane, worker: c.status.Worker, bastion: c.status.BastionGroup}[role]
+	return rule.Ref{Kind: rule.SecurityGroup, ID: known.ID, Name: cmp.Or(known.Name, fmt.Sprintf("k8s-cluster-%s-secgroup-%s", c.id, role))}
+}
+
+func (c *cluster) Query() cloud.Query {
+	var q cloud.Query
+	if c.roles != nil {
+		q.Targets = []rule.Ref{c.groupRef(controlPlane), c.groupRef(worker), c.groupRef(bastion)}
+	}
+	if c.balancer != nil {
+		for _, port := range c.ports {
+			q.Targets = append(q.Targets, c.listenerRef(port))
+		}
+	}
+	return q
+}
+
+func (c *cluster) findGroups(s *cloud.Snapshot) (map[string]*rule.Target, error) {
+	groups := map[string]*rule.Target{}
+	for _, role := range []string{controlPlane, worker, bastion} {
+		ref := c.groupRef(role)
+		t, err := s.Find(ref)
+		switch {
+		case err != nil:
+			return nil, err
+		case t == nil && slices.Contains(c.roles, role):
+			return nil, c.Missing(s, ref)
+		case t != nil && ref.ID != "" && t.ID != ref.ID:
+			return nil, fmt.Errorf("group %q is %s in %s, but %s in the object's status; are these the right credentials?", t.Name, t.ID, s.Identity, ref.ID)
+		}
+		groups[role] = t
+	}
+	return groups, nil
+}
+
+func (c *cluster) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error) {
+	var l spec.Layout
+	if c.roles == nil && c.balancer == nil {
+		l.Notes = []string{"CAPO manages no groups and no load balancer for this cluster"}
+	}
+	if c.roles != nil {
+		groups, err := c.findGroups(s)
+		if err != nil {
+			return l, err
+		}
+		for i, role := range c.roles {
+			l.Claims = append(l.Claims, c.groupClaim(c.Intent[i], groups[role], groups))
+			l.AddRole(role, groups[role])
+		}
+		if groups[bastion] != nil && !slices.Contains(c.roles, bastion) {
+			l.LeftBehind = []*rule.Target{groups[bastion]}
+		}
+	}
+	if c.balancer == nil {
+		return l, nil
+	}
+	err := c.layOutListeners(s, &l)
+	return l, err
+}
+
+func (c *cluster) groupClaim(claim plan.Claim, t *rule.Target, groups map[string]*rule.Target) plan.Claim {
+	claim.Target, claim.Desired, claim.Reserved = t, spec.ResolveGroups(claim.Desired, groups), spec.ResolveGroups(claim.Reserved, groups)
+	if len(c.status.Network.Subnets) == 0 { // a manifest in git has no status to name the subnets
+		for _, r := range t.Rules {
+			if r.Description == nodePortsDescription && slices.Contains(nodePorts, r.Traffic) {
+				claim.Reserved = append(claim.Reserved, r)
+			}
+		}
+	}
+	return claim
+}

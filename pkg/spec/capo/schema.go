@@ -1,0 +1,108 @@
+package capo
+
+import (
+	"cmp"
+
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// clusterSpec holds the fields that we read, from both API versions.
+type clusterSpec struct {
+	Groups *struct {
+		AllNodesV1   []securityRule `json:"allNodesSecurityGroupRules"`
+		AllNodesV2   []securityRule `json:"clusterNodesSecurityGroupRules"`
+		ControlPlane []securityRule `json:"controlPlaneNodesSecurityGroupRules"`
+		Worker       []securityRule `json:"workerNodesSecurityGroupRules"`
+	} `json:"managedSecurityGroups"`
+	BalancerV1 *loadBalancer `json:"apiServerLoadBalancer"`
+	PortV1     int           `json:"apiServerPort"`
+	APIServer  struct {
+		Balancer *loadBalancer `json:"managedLoadBalancer"`
+		Port     int           `json:"port"`
+	} `json:"apiServer"`
+	ControlPlaneEndpoint struct {
+		Port int `json:"port"`
+	} `json:"controlPlaneEndpoint"`
+	Bastion *struct {
+		Enabled *bool `json:"enabled"`
+	} `json:"bastion"`
+	IdentityRef struct {
+		Region document.Text `json:"region"`
+	} `json:"identityRef"`
+}
+
+type loadBalancer struct {
+	Enabled         *bool           `json:"enabled"`
+	AllowedCIDRs    []document.Text `json:"allowedCIDRs"`
+	AdditionalPorts []int           `json:"additionalPorts"`
+	Provider        string          `json:"provider"`
+}
+
+type securityRule struct {
+	Name                document.Text `json:"name"`
+	Description         document.Text `json:"description"`
+	Direction           string        `json:"direction"`
+	EtherType           string        `json:"etherType"`
+	Protocol            document.Text `json:"protocol"`
+	PortRangeMin        *int          `json:"portRangeMin"`
+	PortRangeMax        *int          `json:"portRangeMax"`
+	RemoteIPPrefix      document.Text `json:"remoteIPPrefix"`
+	RemoteGroupID       document.Text `json:"remoteGroupID"`
+	RemoteManagedGroups []string      `json:"remoteManagedGroups"`
+}
+
+type clusterStatus struct {
+	BalancerV1   resource `json:"apiServerLoadBalancer"`
+	BalancerV2   resource `json:"apiServerManagedLoadBalancer"`
+	ControlPlane resource `json:"controlPlaneSecurityGroup"`
+	Worker       resource `json:"workerSecurityGroup"`
+	BastionGroup resource `json:"bastionSecurityGroup"`
+	Network      struct {
+		Subnets []struct {
+			CIDR string `json:"cidr"`
+		} `json:"subnets"`
+	} `json:"network"`
+	Router struct {
+		IPs []string `json:"ips"`
+	} `json:"router"`
+	Bastion struct {
+		IP         string `json:"ip"`
+		FloatingIP string `json:"floatingIP"`
+	} `json:"bastion"`
+}
+
+type resource struct {
+	ID   string `json:"id"`
+	Name string `json:"name"`
+}
+
+// paths holds the fields whose names differ between the API versions.
+type paths struct{ allNodes, balancer, port string }
+
+const groupsField = "spec.managedSecurityGroups"
+
+var pathsOf = map[string]paths{
+	"v1beta1": {groupsField + ".allNodesSecurityGroupRules", "spec.apiServerLoadBalancer", "spec.apiServerPort"},
+	"v1beta2": {groupsField + ".clusterNodesSecurityGroupRules", "spec.apiServer.managedLoadBalancer", "spec.apiServer.port"},
+}
+
+func enabled(flag *bool) bool { return flag == nil || *flag }
+
+// checkSpelling refuses keys that the API server would drop. With CAPO a dropped key opens the firewall: an empty
+// list and a rule with no source both admit everyone.
+func checkSpelling(o *document.Object, own paths) error {
+	for _, other := range pathsOf {
+		for _, pair := range [][2]string{{other.allNodes, own.allNodes}, {other.balancer, own.balancer}, {other.port, own.port}} {
+			if other != own && o.Has(pair[0]) {
+				return o.Errorf(pair[0], "is not a field of %s; use %s", o.Version(), pair[1])
+			}
+		}
+	}
+	return cmp.Or(spec.CheckTop(o),
+		spec.CheckSpelling(o, "spec", "managedSecurityGroups", "apiServerLoadBalancer", "apiServer", "bastion"),
+		spec.CheckSpelling(o, "spec.apiServer", "managedLoadBalancer"),
+		spec.CheckSpelling(o, own.balancer, "allowedCIDRs", "additionalPorts", "provider", "enabled"),
+		spec.CheckKeys(o, groupsField, own.allNodes[len(groupsField)+1:], "controlPlaneNodesSecurityGroupRules",
+			"workerNodesSecurityGroupRules", "allowAllInClusterTraffic"))
+}

@@ -1,0 +1,281 @@
+// Package capz reads the AzureCluster of Cluster API's Azure provider. Ownership goes by rule name.
+package capz
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// The objects that this package reads.
+const (
+	Group        = "infrastructure.cluster.x-k8s.io"
+	Kind         = "AzureCluster"
+	TemplateKind = "AzureClusterTemplate"
+)
+
+const (
+	rulesAnnotation = "sigs.k8s.io/cluster-api-provider-azure-last-applied-security-rules"
+	ownedTagPrefix  = "sigs.k8s.io_cluster-api-provider-azure_cluster_"
+	defaultAPIPort  = 6443
+)
+
+type cluster struct {
+	spec.Defaults
+	*spec.Cluster
+	apiPort int
+	// roles holds the names of each role's groups.
+	roles map[string][]string
+	// remembered is CAPZ's annotation: the names, by group, of the rules that it would delete. It is nil without one.
+	remembered map[string]map[string]string
+}
+
+// Read returns a cluster for each AzureCluster and AzureClusterTemplate among the objects.
+func Read(objects []*document.Object, owners spec.Owners) []*spec.Cluster {
+	var clusters []*spec.Cluster
+	for _, o := range objects {
+		if o.Group() == Group && (o.Kind == Kind || o.Kind == TemplateKind) {
+			c := &cluster{Cluster: spec.New(o, "CAPZ", cloud.Azure), roles: map[string][]string{}}
+			if c.Installer, c.Template = c, o.Kind == TemplateKind; c.Err == nil {
+				c.Err = c.read(owners)
+			}
+			clusters = append(clusters, c.Cluster)
+		}
+	}
+	return clusters
+}
+
+func (c *cluster) read(owners spec.Owners) error {
+	s, path, err := decode(c.Object)
+	if err != nil {
+		return err
+	}
+	if len(s.NetworkSpec.Subnets) > maxSubnets {
+		return c.Object.Errorf(path+".networkSpec.subnets", "more than the %d subnets that a vnet can have", maxSubnets)
+	}
+	owner, err := owners.Adopt(c.Cluster)
+	if err != nil {
+		return err
+	}
+	c.apiPort = cmp.Or(owner.APIPort, defaultAPIPort)
+	c.Account.Subscription, c.Account.Environment = string(s.SubscriptionID), s.AzureEnvironment
+	if text, ok := c.Object.Annotation(rulesAnnotation); ok && json.Unmarshal([]byte(text), &c.remembered) != nil {
+		c.remembered = map[string]map[string]string{} // as CAPZ reads it
+	}
+
+	vnet := s.NetworkSpec.Vnet
+	unmanaged := vnet.ID != "" && vnet.Tags[ownedTagPrefix+owner.Name] != "owned"
+	if unmanaged {
+		c.Hold = "in a vnet that CAPZ does not manage"
+	}
+	addsDefaults := !unmanaged && !spec.ExternallyManaged(c.Object) && (s.ControlPlaneEnabled == nil || *s.ControlPlaneEnabled)
+	subnets := withDefaultSubnets(s)
+	controlPlane := slices.IndexFunc(subnets, hasRole("control-plane"))
+	if controlPlane < 0 {
+		controlPlane = slices.IndexFunc(subnets, hasRole("cluster"))
+	}
+
+	for i, subnet := range subnets {
+		field := path + ".networkSpec.subnets"
+		if i < len(s.NetworkSpec.Subnets) {
+			field = document.Index(field, i) + ".securityGroup.securityRules"
+		}
+		in := subnet.SecurityGroup.SecurityRules
+		var rules []rule.Rule
+		for j := range in {
+			if r, ok := c.readRule(document.Index(field, j), in[j]); ok {
+				rules = append(rules, r)
+			}
+		}
+		if i == controlPlane && addsDefaults {
+			rules = append(rules, c.defaultRules(field, in)...)
+		}
+		if unmanaged && len(in) > 0 {
+			c.Report(finding.NotEnforced, field, "CAPZ writes no rules in a vnet that it does not manage; sync --include-unmanaged does")
+		}
+		rules = c.checkTogether(field, rules)
+		if name := c.groupName(subnet); name != "" {
+			ref := rule.Ref{Kind: rule.NSG, Name: name, Parent: string(cmp.Or(vnet.ResourceGroup, s.ResourceGroup, document.Text(c.Name)))}
+			c.addGroup(ref, field, rules, i == controlPlane)
+			c.roles[subnet.Role] = append(c.roles[subnet.Role], name)
+		}
+	}
+	return nil
+}
+
+func hasRole(role string) func(subnet) bool { return func(s subnet) bool { return s.Role == role } }
+
+// withDefaultSubnets adds what CAPZ's webhook does, since a manifest in git has not been through it.
+func withDefaultSubnets(s clusterSpec) []subnet {
+	subnets := slices.Clone(s.NetworkSpec.Subnets)
+	for _, role := range []string{"control-plane", "node"} {
+		disabled := role == "control-plane" && s.ControlPlaneEnabled != nil && !*s.ControlPlaneEnabled
+		if !disabled && !slices.ContainsFunc(subnets, hasRole(role)) && !slices.ContainsFunc(subnets, hasRole("cluster")) {
+			subnets = append(subnets, subnet{Role: role})
+		}
+	}
+	return subnets
+}
+
+func (c *cluster) groupName(s subnet) string {
+	suffix := map[string]string{"control-plane": "-controlplane-nsg", "node": "-node-nsg", "cluster": "-nsg"}[s.Role]
+	if s.SecurityGroup.Name != "" || suffix == "" {
+		return string(s.SecurityGroup.Name)
+	}
+	return c.Name + suffix
+}
+
+func (c *cluster) addGroup(ref rule.Ref, field string, rules []rule.Rule, controlPlane bool) {
+	i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return claim.Target.Lookup() == ref.Lookup() })
+	if i < 0 {
+		i = len(c.Intent)
+		c.Intent = append(c.Intent, plan.Claim{Target: &rule.Target{Ref: ref}, Desired: rules, Doors: c.doors(field, false)})
+	} else if !maps.EqualFunc(byKey(c.Intent[i].Desired), byKey(rules), (*rule.Rule).Same) {
+		c.Report(finding.InvalidEntry, field, "subnets share group %s but list different rules, so CAPZ deletes for one "+
+			"what it adds for the other; give them the same rules, or a group each", ref.Name)
+	}
+	if controlPlane {
+		c.Intent[i].Doors = c.doors(field, true)
+	}
+}
+
+func byKey(rules []rule.Rule) map[rule.Key]*rule.Rule {
+	keyed := make(map[rule.Key]*rule.Rule, len(rules))
+	for i := range rules {
+		keyed[rules[i].Key()] = &rules[i]
+	}
+	return keyed
+}
+
+// doors makes every sensitive port a door: with no access lists, the spec's rules for a port are its list.
+func (c *cluster) doors(field string, controlPlane bool) []plan.Door {
+	var doors []plan.Door
+	if controlPlane {
+		doors = []plan.Door{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: field},
+			{Traffic: rule.TCPPort(c.apiPort), List: plan.API, Field: field}}
+	}
+	for _, service := range rule.Sensitive {
+		if !slices.ContainsFunc(doors, func(d plan.Door) bool { return d.Traffic == service.Traffic }) {
+			doors = append(doors, plan.Door{Traffic: service.Traffic, Field: field})
+		}
+	}
+	return doors
+}
+
+func (c *cluster) Query() cloud.Query {
+	var q cloud.Query
+	for _, claim := range c.Intent {
+		q.Targets = append(q.Targets, claim.Target.Ref)
+	}
+	return q
+}
+
+func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, error) {
+	var l spec.Layout
+	earlier := c.Settings.LastApplied
+	if options.Previous != nil {
+		earlier = slices.Concat(earlier, options.Previous.Firewall())
+	}
+	for _, claim := range c.Intent {
+		t, err := s.Find(claim.Target.Ref)
+		switch {
+		case err != nil:
+			return l, err
+		case t == nil && len(claim.Desired) > 0:
+			return l, c.Missing(s, claim.Target.Ref)
+		case t == nil:
+			continue
+		}
+		name := claim.Target.Name
+		claim.Target = t
+		claim.Scope = plan.Scope{IDs: c.ownedNames(name, earlier), Descriptions: true, Reason: "left the spec"}
+		l.Claims = append(l.Claims, claim)
+		for _, role := range slices.Sorted(maps.Keys(c.roles)) {
+			if slices.Contains(c.roles[role], name) {
+				l.AddRole(role, t)
+			}
+		}
+
+		desired := byKey(claim.Desired)
+		unnamed := slices.ContainsFunc(t.Rules, func(r rule.Rule) bool { return !r.Fixed && desired[r.Key()] == nil })
+		if unnamed && earlier == nil && c.remembered == nil {
+			l.Notes = append(l.Notes, fmt.Sprintf("ownership is unknown for the rules in %s that the spec does not name, so none is removed; "+
+				"read the cluster from the API server, or pass --previous or --remove-rule", t.Name))
+		}
+	}
+	return l, nil
+}
+
+// ownedNames returns the names of the rules that an earlier spec put in a group.
+func (c *cluster) ownedNames(group string, earlier []*rule.Target) []string {
+	names := slices.Collect(maps.Keys(c.remembered[group]))
+	for _, t := range earlier {
+		for i := range t.Rules {
+			if strings.EqualFold(t.Name, group) {
+				names = append(names, t.Rules[i].Name)
+			}
+		}
+	}
+	return names
+}
+
+// Settle follows CAPZ's ruleExists. It adds a rule with a new name and deletes one that its annotation remembers, but
+// it takes a live rule with the right name for the spec's, whatever else differs.
+func (c *cluster) Settle(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
+	if c.Template {
+		return nil, nil
+	}
+	if c.Hold != "" {
+		return before, nil
+	}
+	var settled []*rule.Target
+	var findings []finding.Finding
+	for _, old := range before {
+		i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return strings.EqualFold(claim.Target.Name, old.Name) })
+		if i < 0 {
+			continue // CAPZ leaves the old group as it is, on no subnet
+		}
+		live := c.Intent[i].Wanted()
+		wanted := byKey(c.Intent[i].Desired)
+		index := make(map[rule.Key]int, len(live.Rules))
+		for j := range live.Rules {
+			index[live.Rules[j].Key()] = j
+		}
+		for _, r := range old.Rules {
+			want := wanted[r.Key()]
+			switch {
+			case want == nil && c.forgot(old, r.Name):
+				live.Rules = append(live.Rules, r)
+			case want != nil && !want.Same(&r):
+				live.Rules[index[r.Key()]] = r
+				findings = append(findings, finding.Finding{ID: finding.NotEnforced, Field: want.Origin.Field,
+					Message: fmt.Sprintf("CAPZ never applies this edit of rule %s; run %s", want.Name, c.SyncCommand())})
+			}
+		}
+		settled = append(settled, live)
+	}
+	return settled, findings
+}
+
+// forgot reports whether CAPZ will fail to delete a rule that has left the spec, because its annotation lacks the name.
+func (c *cluster) forgot(old *rule.Target, name string) bool {
+	switch {
+	case slices.Contains(c.Settings.LastApplied, old):
+		return false // the rule left in an earlier edit, and CAPZ strikes off what it deletes
+	case c.remembered == nil:
+		return c.Object.Place == document.APIServer // a manifest in git never has the annotation
+	}
+	_, remembered := c.remembered[old.Name][name]
+	return !remembered
+}

@@ -1,0 +1,75 @@
+package capz
+
+import (
+	"cmp"
+
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+type clusterSpec struct {
+	SubscriptionID      document.Text `json:"subscriptionID"`
+	AzureEnvironment    string        `json:"azureEnvironment"`
+	ResourceGroup       document.Text `json:"resourceGroup"`
+	ControlPlaneEnabled *bool         `json:"controlPlaneEnabled"`
+	NetworkSpec         struct {
+		Vnet struct {
+			ID            string                   `json:"id"`
+			ResourceGroup document.Text            `json:"resourceGroup"`
+			Tags          map[string]document.Text `json:"tags"`
+		} `json:"vnet"`
+		Subnets []subnet `json:"subnets"`
+	} `json:"networkSpec"`
+}
+
+type subnet struct {
+	Role          string `json:"role"`
+	SecurityGroup struct {
+		Name          document.Text  `json:"name"`
+		SecurityRules []securityRule `json:"securityRules"`
+	} `json:"securityGroup"`
+}
+
+type securityRule struct {
+	Name             document.Text   `json:"name"`
+	Description      document.Text   `json:"description"`
+	Protocol         document.Text   `json:"protocol"`
+	Direction        string          `json:"direction"`
+	Priority         int             `json:"priority"`
+	Action           string          `json:"action"`
+	Source           document.Text   `json:"source"`
+	Sources          []document.Text `json:"sources"`
+	SourcePorts      document.Text   `json:"sourcePorts"`
+	Destination      document.Text   `json:"destination"`
+	DestinationPorts document.Text   `json:"destinationPorts"`
+}
+
+// decode returns the cluster's spec and its path, which in a template lies deeper.
+func decode(o *document.Object) (s clusterSpec, path string, err error) {
+	if o.Kind == TemplateKind {
+		var t struct {
+			Template struct {
+				Spec clusterSpec `json:"spec"`
+			} `json:"template"`
+		}
+		err = o.DecodeSpec(&t)
+		s, path = t.Template.Spec, "spec.template.spec"
+	} else {
+		err, path = o.DecodeSpec(&s), "spec"
+	}
+	err = cmp.Or(err, spec.CheckTop(o), spec.CheckSpelling(o, path, "networkSpec", "subscriptionID", "resourceGroup"),
+		spec.CheckSpelling(o, path+".networkSpec", "subnets", "vnet"))
+	for i, subnet := range s.NetworkSpec.Subnets {
+		at := document.Index(path+".networkSpec.subnets", i)
+		err = cmp.Or(err, spec.CheckSpelling(o, at, "securityGroup", "securityRules", "role"),
+			spec.CheckKeys(o, at+".securityGroup", "name", "id", "tags", "securityRules"))
+		if err == nil && o.Has(at+".securityRules") {
+			err = o.Errorf(at+".securityRules", "belongs under securityGroup; indent it")
+		}
+		for j := range subnet.SecurityGroup.SecurityRules {
+			err = cmp.Or(err, spec.CheckKeys(o, document.Index(at+".securityGroup.securityRules", j), "name", "description", "protocol",
+				"direction", "priority", "action", "source", "sources", "sourcePorts", "destination", "destinationPorts"))
+		}
+	}
+	return s, path, err
+}

@@ -1,0 +1,85 @@
+package spec
+
+import (
+	"cmp"
+
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+)
+
+// ClusterAPIGroup is the API group of Cluster API's own Cluster.
+const ClusterAPIGroup = "cluster.x-k8s.io"
+
+// Owner is what CAPZ and CAPO take from the Cluster that owns their object.
+type Owner struct {
+	Name   string
+	Paused bool
+	// APIPort is 0 unless the Cluster sets it.
+	APIPort int
+	err     error
+}
+
+type ownerKey struct{ namespace, kind, name string }
+
+// Owners indexes the Cluster API Clusters of the input.
+type Owners map[ownerKey]Owner
+
+// FindOwners indexes each Cluster by its own name and by the object that it refers to.
+func FindOwners(objects []*document.Object) Owners {
+	owners := Owners{}
+	for _, o := range objects {
+		if o.Group() != ClusterAPIGroup || o.Kind != "Cluster" {
+			continue
+		}
+		var s struct {
+			Paused         bool `json:"paused"`
+			ClusterNetwork struct {
+				APIServerPort int `json:"apiServerPort"`
+			} `json:"clusterNetwork"`
+			InfrastructureRef struct {
+				Kind string        `json:"kind"`
+				Name document.Text `json:"name"`
+			} `json:"infrastructureRef"`
+		}
+		err := o.Err
+		if len(o.Spec) > 0 {
+			err = o.DecodeSpec(&s)
+		}
+		owner := Owner{Name: o.Name(), Paused: s.Paused, APIPort: s.ClusterNetwork.APIServerPort, err: err}
+		owners[ownerKey{namespace(o), o.Kind, o.Name()}] = owner
+		owners[ownerKey{namespace(o), s.InfrastructureRef.Kind, string(s.InfrastructureRef.Name)}] = owner
+	}
+	return owners
+}
+
+func namespace(o *document.Object) string { return cmp.Or(o.Namespace(), "default") }
+
+// Adopt finds the cluster's owner, and sets its Alias and its Hold. With no Cluster in the input, the owner's name is
+// that in the owner reference, the cluster-name label or the object itself.
+func (owners Owners) Adopt(c *Cluster) (Owner, error) {
+	o := c.Object
+	owner, ok := owners[ownerKey{namespace(o), o.Kind, o.Name()}]
+	if !ok {
+		name := cmp.Or(o.Label(ClusterAPIGroup+"/cluster-name"), o.Name())
+		for _, ref := range o.Metadata.OwnerReferences {
+			if ref.Kind == "Cluster" {
+				name = ref.Name
+			}
+		}
+		owner = owners[ownerKey{namespace(o), "Cluster", name}]
+		owner.Name = name
+	}
+	c.Alias = owner.Name
+	if _, paused := o.Annotation(ClusterAPIGroup + "/paused"); paused || owner.Paused {
+		c.Hold = "paused"
+	}
+	if ExternallyManaged(o) {
+		c.Hold = "externally managed"
+	}
+	return owner, owner.err
+}
+
+// ExternallyManaged reports whether something other than the provider's controller builds the object's infrastructure.
+func ExternallyManaged(o *document.Object) bool {
+	_, ok := o.Annotation(ClusterAPIGroup + "/managed-by")
+	return ok
+}

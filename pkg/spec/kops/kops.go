@@ -1,0 +1,215 @@
+// Package kops reads kOps clusters, and places their access lists as kOps does on OpenStack, AWS and Azure.
+package kops
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+const (
+	// Group is kOps's API group.
+	Group = "kops.k8s.io"
+	// ClusterLabel ties an InstanceGroup to its cluster.
+	ClusterLabel = Group + "/cluster"
+
+	v1alpha2 = "v1alpha2"
+	v1alpha3 = "v1alpha3"
+)
+
+// The traffic of the SSH and API lists.
+var (
+	ssh   = rule.TCPPort(22)
+	https = rule.TCPPort(443)
+)
+
+type role string
+
+// The roles, as kOps writes them in rule tags.
+const (
+	controlPlane role = "ControlPlane"
+	node         role = "Node"
+	bastion      role = "Bastion"
+	apiServer    role = "APIServer"
+)
+
+var roles = map[string]role{
+	"master": controlPlane, "controlplane": controlPlane, "control-plane": controlPlane, "etcd": controlPlane,
+	"scheduler": controlPlane, "kubecontrollermanager": controlPlane,
+	"node": node, "bastion": bastion, "apiserver": apiServer,
+}
+
+type instanceGroup struct {
+	instanceGroupSpec
+	role role
+}
+
+// cluster is what the three clouds' layouts share.
+type cluster struct {
+	spec.Defaults
+	*spec.Cluster
+	view
+	instanceGroups      []instanceGroup
+	ssh, api, nodePorts accessList
+	nodePortRange       rule.Ports
+}
+
+// Is reports whether the object is kOps's kind of that name. Old specs spell the group "kops".
+func Is(o *document.Object, kind string) bool {
+	return o.Kind == kind && (o.Group() == Group || o.Group() == "kops")
+}
+
+// Read returns a cluster for each kOps Cluster among the objects.
+func Read(objects []*document.Object) []*spec.Cluster {
+	var clusterObjects []*document.Object
+	byLabel := map[string][]*document.Object{}
+	for _, o := range objects {
+		if Is(o, "Cluster") {
+			clusterObjects = append(clusterObjects, o)
+		} else if Is(o, "InstanceGroup") {
+			byLabel[o.Label(ClusterLabel)] = append(byLabel[o.Label(ClusterLabel)], o)
+		}
+	}
+	clusters := make([]*spec.Cluster, len(clusterObjects))
+	for i, o := range clusterObjects {
+		c := &cluster{Cluster: spec.New(o, "kOps", "")}
+		if clusters[i] = c.Cluster; c.Err == nil {
+			c.Err = c.read(byLabel[o.Name()], byLabel[""], clusterObjects)
+		}
+	}
+	return clusters
+}
+
+func (c *cluster) read(labelled, unlabelled, clusters []*document.Object) error {
+	o := c.Object
+	if o.Version() != v1alpha2 && o.Version() != v1alpha3 {
+		return o.Errorf("apiVersion", "%q is not supported; use %s/%s or %s", o.APIVersion, Group, v1alpha2, v1alpha3)
+	}
+	var err error
+	if err = checkSpelling(o); err != nil {
+		return err
+	}
+	if c.view, err = decode(o); err != nil {
+		return err
+	}
+	if o.Completed != nil {
+		if err := c.complete(o.Completed); err != nil {
+			return err
+		}
+	}
+	if err := c.readInstanceGroups(labelled, unlabelled, clusters); err != nil {
+		return err
+	}
+
+	c.Account.Cloud = map[string]cloud.Kind{"openstack": cloud.OpenStack, "aws": cloud.AWS, "azure": cloud.Azure}[c.CloudProvider.name]
+	if err := c.readLists(); err != nil {
+		return err
+	}
+	for _, l := range c.lists() {
+		claim := plan.Claim{Target: &rule.Target{Ref: spec.Group(string(l.list))}}
+		c.place(&claim, l, true, c.traffic(l)...)
+		c.Intent = append(c.Intent, claim)
+	}
+	switch c.Account.Cloud {
+	case cloud.OpenStack:
+		c.Installer = newOpenStack(c)
+	case cloud.AWS:
+		c.Installer = newAWS(c)
+	case cloud.Azure:
+		c.Installer = newAzure(c)
+	default:
+		c.Installer = unsupported{c}
+	}
+	return nil
+}
+
+// readInstanceGroups takes the groups that name this cluster, and those that name none and can only be its own.
+func (c *cluster) readInstanceGroups(labelled, unlabelled, clusters []*document.Object) error {
+	sameNamespace := func(a, b *document.Object) bool {
+		return a.Namespace() == b.Namespace() || a.Namespace() == "" || b.Namespace() == ""
+	}
+	own := slices.DeleteFunc(slices.Clone(labelled), func(ig *document.Object) bool { return !sameNamespace(ig, c.Object) })
+	for _, ig := range unlabelled {
+		candidates := slices.DeleteFunc(slices.Clone(clusters), func(o *document.Object) bool { return !sameNamespace(ig, o) })
+		if beside := slices.DeleteFunc(slices.Clone(candidates), func(o *document.Object) bool { return o.Origin != ig.Origin }); len(beside) > 0 {
+			candidates = beside
+		}
+		if !slices.Contains(candidates, c.Object) {
+			continue
+		}
+		if len(candidates) > 1 {
+			return ig.Errorf("metadata.labels", "InstanceGroup %q could belong to several clusters; add the label %s", ig.Name(), ClusterLabel)
+		}
+		own = append(own, ig)
+	}
+	for _, o := range own {
+		var ig instanceGroup
+		if err := cmp.Or(o.DecodeSpec(&ig.instanceGroupSpec), spec.CheckSpelling(o, "spec", "securityGroupOverride")); err != nil {
+			return err
+		}
+		if ig.role = roles[strings.ToLower(ig.Role)]; ig.role == "" {
+			return o.Errorf("spec.role", "%q is not a role; use ControlPlane, Master, Node, Bastion or APIServer", ig.Role)
+		}
+		c.instanceGroups = append(c.instanceGroups, ig)
+	}
+	return nil
+}
+
+func (c *cluster) withRole(r role) []instanceGroup {
+	return slices.DeleteFunc(slices.Clone(c.instanceGroups), func(ig instanceGroup) bool { return ig.role != r })
+}
+
+func (c *cluster) lists() []*accessList { return []*accessList{&c.ssh, &c.api, &c.nodePorts} }
+
+// traffic returns what a list opens in every topology.
+func (c *cluster) traffic(l *accessList) []rule.Traffic {
+	switch l.list {
+	case plan.SSH:
+		return []rule.Traffic{ssh}
+	case plan.API:
+		return []rule.Traffic{https}
+	case plan.NodePorts:
+	}
+	return []rule.Traffic{{Protocol: rule.TCP, Ports: c.nodePortRange}, {Protocol: rule.UDP, Ports: c.nodePortRange}}
+}
+
+// place gives a list its slots in a claim. They exist even if the list is not there today, and must then be empty.
+func (c *cluster) place(claim *plan.Claim, l *accessList, there bool, traffic ...rule.Traffic) {
+	description := c.Description()
+	for _, t := range traffic {
+		claim.Scope.Slots = append(claim.Scope.Slots, plan.Slot{Traffic: t, List: l.name()})
+		if !t.Protocol.IsICMP() {
+			claim.Doors = append(claim.Doors, plan.Door{Traffic: t, List: l.list, Field: l.field, Idle: !there})
+		}
+		if !there {
+			continue
+		}
+		claim.Desired = slices.Grow(claim.Desired, len(l.entries))
+		for _, e := range l.entries {
+			if t.Protocol == rule.ICMP && e.source.Family == rule.IPv6 || t.Protocol == rule.ICMPv6 && e.source.Family == rule.IPv4 {
+				continue
+			}
+			r := rule.Allow(t, e.source)
+			r.Description, r.Origin = description, rule.Origin{Field: e.field, Reason: l.name()}
+			claim.Desired = append(claim.Desired, r)
+		}
+	}
+}
+
+// unsupported is a cluster on a cloud that we cannot write. It still gets the offline findings.
+type unsupported struct{ *cluster }
+
+func (unsupported) Query() cloud.Query { return cloud.Query{} }
+
+func (c unsupported) Layout(*cloud.Snapshot, spec.Options) (spec.Layout, error) {
+	if c.CloudProvider.name == "" {
+		return spec.Layout{}, c.Object.Errorf("spec.cloudProvider", "missing; is the file complete?")
+	}
+	return spec.Layout{}, c.Object.Errorf("spec.cloudProvider", "%q is not supported; secgroups writes openstack, aws and azure", c.CloudProvider.name)
+}
