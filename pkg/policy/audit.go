@@ -1,0 +1,117 @@
+package policy
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// Access is one source that gets in somewhere today. Its Rule is nil for a door that admits no one.
+type Access struct {
+	Service string
+	Traffic rule.Traffic
+	Target  *rule.Target
+	rule.Grant
+	// Removed tells whether a sync takes this access away.
+	Removed bool
+}
+
+// asItIs returns the plan with nothing carried out.
+func asItIs(p plan.Plan) plan.Plan {
+	now := slices.Clone(p)
+	for i := range now {
+		now[i].After = now[i].Before
+	}
+	return now
+}
+
+// Audit judges the firewall as it is, and lists who reaches each sensitive port.
+func Audit(c *spec.Cluster, l *spec.Layout, p plan.Plan) ([]Access, []finding.Finding) {
+	findings := slices.Concat(c.Findings, l.Findings, exposureFindings(exposures(asItIs(p), false), &c.Settings), bypasses(p), blocked(p))
+	var all []Access
+	for i := range p {
+		e := &p[i]
+		after := byKey(e.After.Rules)
+		type row struct {
+			traffic rule.Traffic
+			rule    *rule.Rule
+			source  rule.Source
+		}
+		listed := map[row]bool{} // the doors of an NSG repeat for each group of hosts
+		for _, door := range watched(e) {
+			admitted := e.Before.Admit(door.Traffic, door.Host)
+			slices.SortStableFunc(admitted, func(a, b rule.Grant) int { return a.Source.Compare(b.Source) })
+			if len(admitted) == 0 && door.List != "" && !door.Idle {
+				admitted = rule.Admission{{}}
+			}
+			for _, g := range admitted {
+				if key := (row{door.Traffic, g.Rule, g.Source}); !listed[key] {
+					listed[key] = true
+					all = append(all, Access{serviceOf(door), door.Traffic, e.Target, g, g.Rule != nil && removed(g, after)})
+				}
+			}
+			for _, g := range admitted.Where(func(g rule.Grant) bool { return g.Rule != nil }).Beyond(e.After.Admit(door.Traffic, door.Host)) {
+				findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: door.Field,
+					Message: fmt.Sprintf("%s still reaches %s; run %s", g.Who(), serviceOf(door), c.SyncCommand())})
+			}
+		}
+	}
+	for _, t := range l.LeftBehind {
+		findings = append(findings, finding.Finding{ID: finding.LeftBehind,
+			Message: fmt.Sprintf("group %s (%s) is no longer part of the cluster, and nothing keeps its rules up to date; delete it", t.Name, t.ID)})
+	}
+	slices.SortStableFunc(all, func(a, b Access) int { return a.Traffic.Compare(b.Traffic) })
+	return all, locate(c, findings)
+}
+
+// removed reports whether the grant's rule is gone after the plan, or no longer has the source.
+func removed(g rule.Grant, after map[rule.Key]*rule.Rule) bool {
+	next := after[g.Rule.Key()]
+	return g.Rule.Status == rule.Stale || next == nil || next.Deny || !next.Matches(g.Rule.Traffic) ||
+		!slices.ContainsFunc(next.Sources, func(s rule.Source) bool { return s.Key() == g.Source.Key() })
+}
+
+// From lists each rule that lets some of a range in today, on any port. A rule that opens no port counts only if it
+// singles the range out: Calico's IP-in-IP rule would otherwise answer for every address.
+func From(l *spec.Layout, p plan.Plan, from netip.Prefix) []Access {
+	edits := slices.Clone(p)
+	for _, t := range l.LeftBehind {
+		if !slices.ContainsFunc(p, func(e plan.Edit) bool { return e.Target == t }) {
+			edits = append(edits, plan.Compute([]plan.Claim{{Target: t}}, plan.Exceptions{})...)
+		}
+	}
+	who := rule.SetOf(from)
+	var all []Access
+	for i := range edits {
+		e := &edits[i]
+		after := byKey(e.After.Rules)
+		denies := slices.DeleteFunc(slices.Clone(e.Before.Rules), func(r rule.Rule) bool { return !r.Deny })
+		for _, r := range e.Before.Rules {
+			alone := e.Before.With(append(slices.Clip(denies), r))
+			for _, traffic := range r.AllTraffic() {
+				for _, g := range alone.Admit(traffic, "") {
+					if g.Addresses.Overlaps(who) && (traffic.Protocol.HasPorts() || g.Source.Prefix.Bits() > 0) {
+						all = append(all, Access{services(e, traffic), traffic, e.Target, g, removed(g, after)})
+					}
+				}
+			}
+		}
+	}
+	return all
+}
+
+// services names the sensitive ports within some traffic.
+func services(e *plan.Edit, traffic rule.Traffic) string {
+	var names []string
+	for _, door := range watched(e) {
+		if door.Traffic.Overlaps(traffic) && !slices.Contains(names, serviceOf(door)) {
+			names = append(names, serviceOf(door))
+		}
+	}
+	return some(names)
+}

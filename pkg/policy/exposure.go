@@ -1,0 +1,166 @@
+package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// watched returns the sensitive ports of a target: its doors, and the fixed ones that no door is.
+func watched(e *plan.Edit) []plan.Door {
+	doors := append(make([]plan.Door, 0, len(e.Doors)+len(rule.Sensitive)), e.Doors...)
+	for _, service := range rule.Sensitive {
+		if !slices.ContainsFunc(e.Doors, func(d plan.Door) bool { return d.Traffic == service.Traffic }) {
+			doors = append(doors, plan.Door{Traffic: service.Traffic})
+		}
+	}
+	return doors
+}
+
+// listOf returns the list that guards a door, or that an annotation would mean by its port.
+func listOf(d plan.Door) plan.List {
+	switch {
+	case d.List == "" && d.Traffic == rule.TCPPort(22):
+		return plan.SSH
+	case d.List == "" && d.Traffic == rule.TCPPort(6443):
+		return plan.API
+	}
+	return d.List
+}
+
+// serviceOf names what is behind a door.
+func serviceOf(d plan.Door) string {
+	if d.List != "" {
+		return d.List.Service()
+	}
+	for _, service := range rule.Sensitive {
+		if service.Traffic == d.Traffic {
+			return service.Name
+		}
+	}
+	return d.Traffic.String()
+}
+
+// exposure is a sensitive port that admits everyone, or very many, in one address family.
+type exposure struct {
+	id     finding.ID
+	target *rule.Target
+	door   plan.Door
+	// widest is the grant that does most to cause it. alone says whether it would by itself.
+	widest rule.Grant
+	alone  bool
+}
+
+// exposures reads every sensitive port of the state after each edit. With onlyNew, it leaves out what the state
+// before had too. The risk is a port that anyone can attack, however that is spelt.
+func exposures(edits []plan.Edit, onlyNew bool) []exposure {
+	var found []exposure
+	for i := range edits {
+		e := &edits[i]
+		for _, door := range watched(e) {
+			admitted := e.After.Admit(door.Traffic, door.Host)
+			if len(admitted) == 0 {
+				continue
+			}
+			addresses := admitted.Addresses()
+			for _, family := range rule.Families {
+				id, test := finding.WorldOpen, rule.Set.World
+				if !addresses.World(family) {
+					id, test = finding.BroadRange, rule.Set.Broad
+				}
+				if !test(addresses, family) || onlyNew && !widens(e, door, family, test) {
+					continue
+				}
+				widest := widestGrant(admitted, family)
+				found = append(found, exposure{id, e.Target, door, widest, test(widest.Addresses, family)})
+			}
+		}
+	}
+	return found
+}
+
+// widens reports whether some port of the door passes the test after the edit and admits public addresses that it did
+// not before. Port by port, because one node port that was open already does not excuse the other 2,767.
+func widens(e *plan.Edit, door plan.Door, family rule.Family, test func(rule.Set, rule.Family) bool) bool {
+	return slices.ContainsFunc(rule.Split(door.Traffic, e.Before, e.After), func(piece rule.Traffic) bool {
+		after := e.After.Admit(piece, door.Host).Addresses()
+		return test(after, family) && after.Minus(e.Before.Admit(piece, door.Host).Addresses()).Overlaps(rule.Public(family))
+	})
+}
+
+func widestGrant(admitted rule.Admission, family rule.Family) rule.Grant {
+	candidates := admitted.Where(func(g rule.Grant) bool { return g.Addresses.Overlaps(rule.Public(family)) })
+	// A source that is no range has -1 bits, and is widest.
+	return slices.MinFunc(candidates, func(a, b rule.Grant) int { return cmp.Compare(a.Source.Prefix.Bits(), b.Source.Prefix.Bits()) })
+}
+
+// allowName is how the allow-world annotation names the door.
+func (x exposure) allowName() string {
+	return cmp.Or(string(listOf(x.door)), x.door.Traffic.PortText())
+}
+
+func (x exposure) allowed(s *spec.Settings) bool {
+	return s.AllowWorld.Covers(listOf(x.door), x.door.Traffic)
+}
+
+func (x exposure) subject() string {
+	r := x.widest.Rule
+	subject := x.widest.Source.String()
+	switch {
+	case r.Origin.Implied != "":
+		subject = r.Origin.Implied
+	case r.Origin.Field == "" && x.target.Kind.EmptyIsOpen() && x.widest.Source.Kind == rule.Anyone:
+		subject = "the empty list of listener " + x.target.Name
+	case r.Origin.Field == "":
+		subject = fmt.Sprintf("%s in %s on %s", subject, r.Label(), x.target.Name)
+	case r.Name != "":
+		subject += " in rule " + r.Name
+	}
+	if !x.alone {
+		subject += ", with other ranges,"
+	}
+	return subject
+}
+
+// exposureFindings gives one finding for each cause, however many ports and targets it opens.
+func exposureFindings(found []exposure, s *spec.Settings) []finding.Finding {
+	var causes []finding.Finding
+	services := map[finding.Finding][]string{}
+	for _, x := range found {
+		cause := finding.Finding{ID: x.id, Field: x.widest.Rule.Origin.Field, Message: x.subject(),
+			Accepted: x.allowed(s) || x.widest.Rule.Status == rule.Accepted}
+		if services[cause] == nil {
+			causes = append(causes, cause)
+		}
+		if service := serviceOf(x.door); !slices.Contains(services[cause], service) {
+			services[cause] = append(services[cause], service)
+		}
+	}
+	for i, cause := range causes {
+		whom := "everyone"
+		if cause.ID == finding.BroadRange {
+			whom = "a large part of the internet"
+		}
+		causes[i].Message = fmt.Sprintf("%s opens %s to %s", cause.Message, some(services[cause]), whom)
+	}
+	return causes
+}
+
+// some joins the first few names.
+func some(names []string) string {
+	const shown = 3
+	last := len(names) - 1
+	switch {
+	case len(names) > shown:
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	case last > 0:
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
+}

@@ -1,0 +1,185 @@
+// Package policy judges specs and plans. One evaluator serves the webhook, check, audit, and the guards and warnings
+// of sync and diff. It is pure, and knows no installer.
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// Review judges an object without the cloud. Given the object as it was before an edit, it reports only what the
+// edit adds, and what is still stale.
+func Review(c, old *spec.Cluster) []finding.Finding {
+	findings := slices.Clone(c.Findings)
+	after, applied := c.Firewall(), c.Settings.LastApplied
+	var before []*rule.Target
+	var oldIntent []plan.Claim
+	if old != nil {
+		before, oldIntent = old.Firewall(), old.Intent
+		findings = added(findings, old.Findings)
+		if applied == nil { // kubectl replace drops the annotation
+			c.Settings.LastApplied, applied = old.Settings.LastApplied, old.Settings.LastApplied
+		}
+	}
+
+	edits := compare(c.Intent, after, oldIntent, before)
+	findings = append(findings, exposureFindings(exposures(edits, old != nil), &c.Settings)...)
+	if old != nil {
+		findings = append(findings, lockouts(edits, &c.Settings)...)
+	}
+
+	// What the last sync wrote may still be live, and so may the old spec, which the installer may have applied.
+	baselines := [][]*rule.Target{applied}
+	if old != nil && applied != nil {
+		baselines = append(baselines, before)
+	} else if old != nil {
+		baselines[0] = before
+	}
+	for _, baseline := range baselines {
+		live, mistakes := c.Installer.Settle(baseline)
+		findings = append(append(findings, mistakes...), staleFindings(c, compare(c.Intent, after, oldIntent, live))...)
+	}
+	return locate(c, findings)
+}
+
+// added returns the findings that the old object did not have. An entry's index may have moved.
+func added(findings, old []finding.Finding) []finding.Finding {
+	key := func(f finding.Finding) finding.Finding {
+		list, _, _ := strings.Cut(f.Field, "[")
+		return finding.Finding{ID: f.ID, Field: list, Message: f.Message}
+	}
+	had := make(map[finding.Finding]int, len(old))
+	for _, f := range old {
+		had[key(f)]++
+	}
+	return slices.DeleteFunc(findings, func(f finding.Finding) bool {
+		had[key(f)]--
+		return had[key(f)] >= 0
+	})
+}
+
+// compare pairs two firewalls by target name. A door that only the old spec has stays watched, as an idle one.
+func compare(intent []plan.Claim, after []*rule.Target, oldIntent []plan.Claim, before []*rule.Target) []plan.Edit {
+	edits := make([]plan.Edit, len(intent))
+	index := make(map[string]int, len(intent))
+	none := &rule.Target{}
+	for i := range intent {
+		edits[i], index[intent[i].Target.Name] = plan.Edit{Claim: intent[i], Before: none, After: after[i]}, i
+	}
+	for _, t := range before {
+		if _, ok := index[t.Name]; !ok {
+			index[t.Name], edits = len(edits), append(edits, plan.Edit{Claim: plan.Claim{Target: t}, After: none})
+		}
+		edits[index[t.Name]].Before = t
+	}
+	for i := range oldIntent {
+		at, ok := index[oldIntent[i].Target.Name]
+		for _, door := range oldIntent[i].Doors {
+			if ok && !slices.ContainsFunc(edits[at].Doors, func(d plan.Door) bool { return d.Traffic == door.Traffic }) {
+				door.Idle = true
+				edits[at].Doors = append(slices.Clip(edits[at].Doors), door)
+			}
+		}
+	}
+	return edits
+}
+
+// lockouts reads the SSH and API lists and the require-access annotation. The risk is losing the way in.
+func lockouts(edits []plan.Edit, s *spec.Settings) []finding.Finding {
+	var findings []finding.Finding
+	for _, list := range plan.Lists {
+		all := passagesOf(edits, list)
+		if list != plan.NodePorts && all.closes() {
+			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.door().Field,
+				Message:  fmt.Sprintf("no entry takes effect any more, so no one could reach %s", list.Service()),
+				Accepted: s.AllowLockout.Covers(list, all.door().Traffic)})
+		}
+		for _, p := range all.cutsOff(s.RequireAccess) {
+			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.door().Field,
+				Message: fmt.Sprintf("%s would lose %s, but %s names it", p, list.Service(), spec.RequireAccess)})
+		}
+	}
+	return findings
+}
+
+// staleFindings reports who can get in before, where that is what stays live, and is not in the spec. It judges by
+// addresses, so that splitting a range takes nothing away.
+func staleFindings(c *spec.Cluster, edits []plan.Edit) []finding.Finding {
+	var findings []finding.Finding
+	for i := range edits {
+		e := &edits[i]
+		for _, door := range changedDoors(e) {
+			for _, piece := range rule.Split(door.Traffic, e.Before, e.After) {
+				for _, g := range e.Before.Admit(piece, "").Beyond(e.After.Admit(piece, "")) {
+					if g.Rule.Status == rule.Reserved || g.Source == rule.Closed {
+						continue
+					}
+					message := fmt.Sprintf("%s still reaches %s; run %s", g.Who(), serviceOf(door), c.SyncCommand())
+					if c.Caveat != "" {
+						message += " (" + c.Caveat + ")"
+					}
+					findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: door.Field, Message: message})
+				}
+			}
+		}
+	}
+	return findings
+}
+
+// changedDoors returns a door for the traffic of each rule that is on only one side of the edit and could take
+// access away: an Allow that went, or a Deny that came.
+func changedDoors(e *plan.Edit) []plan.Door {
+	var doors []plan.Door
+	seen := map[rule.Traffic]bool{}
+	collect := func(from, other *rule.Target, deny bool) {
+		var kept map[rule.Key]*rule.Rule
+		for i := range from.Rules {
+			r := &from.Rules[i]
+			if r.Egress || r.Deny != deny || seen[r.Traffic] || i < len(other.Rules) && r.Same(&other.Rules[i]) {
+				continue
+			}
+			if kept == nil {
+				kept = byKey(other.Rules)
+			}
+			if twin := kept[r.Key()]; twin == nil || !r.Same(twin) {
+				seen[r.Traffic], doors = true, append(doors, doorFor(e, r.Traffic))
+			}
+		}
+	}
+	collect(e.Before, e.After, false)
+	collect(e.After, e.Before, true)
+	return doors
+}
+
+func byKey(rules []rule.Rule) map[rule.Key]*rule.Rule {
+	keyed := make(map[rule.Key]*rule.Rule, len(rules))
+	for i := range rules {
+		keyed[rules[i].Key()] = &rules[i]
+	}
+	return keyed
+}
+
+func doorFor(e *plan.Edit, traffic rule.Traffic) plan.Door {
+	for _, door := range e.Doors {
+		if door.Traffic.Ports == traffic.Ports && door.Traffic.Overlaps(traffic) {
+			door.Traffic = traffic
+			return door
+		}
+	}
+	return plan.Door{Traffic: traffic, Field: "spec"}
+}
+
+// locate sorts findings, and gives each its file and line.
+func locate(c *spec.Cluster, findings []finding.Finding) []finding.Finding {
+	findings = finding.Sorted(findings)
+	for i := range findings {
+		findings[i].File, findings[i].Line = c.Object.Origin, c.Object.Line(findings[i].Field)
+	}
+	return findings
+}
