@@ -1,0 +1,123 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"os"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/gophercloud/gophercloud/v2"
+	"github.com/gophercloud/gophercloud/v2/openstack/objectstorage/v1/objects"
+	"gocloud.dev/blob"
+	"gocloud.dev/gcerrors"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/cloud/openstack"
+)
+
+// blobBucket is S3, Google Cloud Storage or Azure Blob Storage.
+type blobBucket struct{ *blob.Bucket }
+
+func asBucket(b *blob.Bucket, err error) (bucket, error) { return blobBucket{b}, err }
+
+func (b blobBucket) open(ctx context.Context, key string) (io.ReadCloser, error) {
+	r, err := b.NewReader(ctx, key, nil)
+	if gcerrors.Code(err) == gcerrors.NotFound {
+		return nil, fs.ErrNotExist
+	}
+	return r, withoutSignature(err)
+}
+
+func (b blobBucket) list(ctx context.Context, prefix string) ([]string, error) {
+	var names []string
+	for entries := b.List(&blob.ListOptions{Prefix: prefix, Delimiter: "/"}); ; {
+		entry, err := entries.Next(ctx)
+		if errors.Is(err, io.EOF) {
+			return names, nil
+		} else if err != nil {
+			return nil, withoutSignature(err)
+		}
+		names = append(names, strings.TrimPrefix(entry.Key, prefix))
+	}
+}
+
+var query = regexp.MustCompile(`\?[^\s"]+`)
+
+// withoutSignature drops the queries from the URLs in an error: a shared access signature travels there.
+func withoutSignature(err error) error {
+	if err == nil {
+		return nil
+	}
+	return errors.New(query.ReplaceAllString(err.Error(), ""))
+}
+
+// folder is a store on disk.
+type folder struct{ fs.FS }
+
+func openFolder(dir string) (bucket, error) {
+	_, err := os.Stat(dir)
+	return folder{os.DirFS(dir)}, err
+}
+
+func (f folder) open(_ context.Context, key string) (io.ReadCloser, error) { return f.Open(key) }
+
+func (f folder) list(_ context.Context, prefix string) ([]string, error) {
+	entries, err := fs.ReadDir(f.FS, path.Clean(prefix))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+		if info, err := fs.Stat(f.FS, prefix+entry.Name()); err == nil && info.IsDir() { // through a link too
+			names[i] += "/"
+		}
+	}
+	return names, err
+}
+
+// swift is a container in OpenStack's object store.
+type swift struct {
+	client    *gophercloud.ServiceClient
+	container string
+}
+
+func openSwift(ctx context.Context, container string, options Options) (bucket, error) {
+	insecure, _ := strconv.ParseBool(os.Getenv("KOPS_OS_TLS_INSECURE_SKIP_VERIFY"))
+	credentials, err := openstack.LoadCredentials(cloud.Account{Profile: options.OSCloud, Insecure: insecure})
+	if err != nil {
+		return nil, err
+	}
+	session, err := openstack.Login(ctx, credentials, options.Timeout)
+	if err != nil {
+		return nil, err
+	}
+	endpoint, err := session.Endpoint("object-store")
+	return swift{&gophercloud.ServiceClient{ProviderClient: session.Provider, Endpoint: endpoint}, container}, err
+}
+
+func (s swift) open(ctx context.Context, key string) (io.ReadCloser, error) {
+	result := objects.Download(ctx, s.client, s.container, key, objects.DownloadOpts{Newest: true})
+	if gophercloud.ResponseCodeIs(result.Err, http.StatusNotFound) {
+		return nil, fs.ErrNotExist
+	}
+	return result.Body, openstack.Explain(result.Err)
+}
+
+func (s swift) list(ctx context.Context, prefix string) ([]string, error) {
+	pages, err := objects.List(s.client, s.container, objects.ListOpts{Prefix: prefix, Delimiter: "/"}).AllPages(ctx)
+	if err != nil {
+		return nil, openstack.Explain(err)
+	}
+	names, err := objects.ExtractNames(pages)
+	for i := range names {
+		names[i] = strings.TrimPrefix(names[i], prefix)
+	}
+	return names, err
+}
