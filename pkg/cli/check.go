@@ -1,0 +1,122 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/policy"
+	"secgroups.dev/kubectl-secgroups/pkg/report"
+)
+
+type checkOptions struct {
+	streams
+	fileFlags
+	format           formatFlag
+	previous, failOn []string
+}
+
+func newCheck(s streams) *cobra.Command {
+	o := &checkOptions{streams: s}
+	cmd := &cobra.Command{
+		Use:   "check -f NEW [--previous OLD]",
+		Short: "Give the webhook's findings offline",
+		Long: `Judges specs without a cloud, a kubeconfig or credentials. With --previous it reports only what the edit adds,
+and what the edit leaves stale. Arguments are read like -f, which suits a pre-commit hook.
+
+Exits with 0 if the check passes, 1 if a finding in --fail-on is not accepted by an annotation, and 2 on an error.`,
+		Example: `  # A spec by itself
+  kubectl secgroups check -f cluster.yaml
+
+  # An edit, for a pull request
+  kubectl secgroups check -f cluster.yaml --previous old.yaml -o github`,
+		RunE: func(_ *cobra.Command, args []string) error {
+			o.files = append(o.files, args...)
+			return o.run()
+		},
+	}
+	o.fileFlags.add(cmd)
+	o.format.add(cmd, report.SARIF, report.GitHub)
+	cmd.Flags().StringArrayVar(&o.previous, "previous", nil, "file or folder with the specs before the edit")
+	cmd.Flags().StringSliceVar(&o.failOn, "fail-on", idTexts(finding.WorldOpen, finding.Lockout, finding.InvalidEntry, finding.IgnoredField),
+		"the findings that fail the check, or none")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("fail-on", cobra.FixedCompletions(idTexts(finding.IDs...), cobra.ShellCompDirectiveNoFileComp)))
+	return cmd
+}
+
+func idTexts(ids ...finding.ID) []string {
+	texts := make([]string, len(ids))
+	for i, id := range ids {
+		texts[i] = string(id)
+	}
+	return texts
+}
+
+func (o *checkOptions) fails(f finding.Finding) bool {
+	return !f.Accepted && slices.Contains(o.failOn, string(f.ID))
+}
+
+func (o *checkOptions) run() error {
+	for _, id := range o.failOn {
+		if id != "none" && !slices.Contains(finding.IDs, finding.ID(id)) {
+			return fmt.Errorf("--fail-on: %q is not a finding; use none, or some of %s", id, strings.Join(idTexts(finding.IDs...), ", "))
+		}
+	}
+	if o.files == nil {
+		return errors.New("no specs: pass -f FILE, or -f - for standard input")
+	}
+	clusters, err := o.read(o.files, o.In)
+	if err != nil {
+		return err
+	}
+	if len(clusters) == 0 {
+		return noCluster(describeFiles(o.files))
+	}
+	previous, err := o.readPrevious(o.previous, clusters, o.streams)
+	if err != nil {
+		return err
+	}
+
+	result := &report.Result{}
+	var findings []finding.Finding
+	for _, cluster := range clusters {
+		c := report.NewCluster(cluster)
+		if result.Clusters = append(result.Clusters, c); cluster.Err != nil {
+			c.Error = cluster.Err.Error()
+			showError(o.streams, c)
+			continue
+		}
+		c.Findings = policy.Review(cluster, previous[cluster])
+		findings = append(findings, c.Findings...)
+	}
+	switch err := o.show(result, len(findings)); {
+	case err != nil:
+		return err
+	case len(result.Where(hasError)) > 0:
+		return exitError
+	case slices.ContainsFunc(findings, o.fails):
+		return exitFound
+	}
+	return nil
+}
+
+func (o *checkOptions) show(result *report.Result, findings int) error {
+	switch o.format.Format {
+	case report.SARIF:
+		return result.CheckSARIF(o.Out, o.fails, currentVersion())
+	case report.GitHub:
+		result.CheckGitHub(o.Out, o.fails)
+	case report.Text:
+		result.CheckText(o.Out, o.fails)
+		if checked := len(result.Clusters) - len(result.Where(hasError)); checked > 0 {
+			report.Line(o.Out, "%s in %s", report.Plural(findings, "finding"), report.Plural(checked, "cluster"))
+		}
+	case report.JSON, report.YAML, report.Terraform:
+		return o.format.document(o.streams, result)
+	}
+	return nil
+}

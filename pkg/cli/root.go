@@ -1,0 +1,118 @@
+// Package cli holds the commands: it turns flags into options, runs the other packages, and picks the exit code.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"secgroups.dev/kubectl-secgroups/pkg/report"
+)
+
+// exit is an exit code other than 0, for a command that has said all that it has to say.
+type exit int
+
+// The exit codes. An error outranks the others.
+const (
+	exitFound     exit = 1 // changes, or findings
+	exitError     exit = 2
+	exitStillOpen exit = 3
+)
+
+func (e exit) Error() string { return fmt.Sprintf("exit code %d", int(e)) }
+
+type streams = genericiooptions.IOStreams
+
+// Run runs the plugin and returns its exit code.
+func Run(ctx context.Context, args []string, s genericiooptions.IOStreams) int {
+	root := NewRoot(s)
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if code, ok := errors.AsType[exit](err); ok {
+		return int(code)
+	} else if err == nil {
+		return 0
+	}
+	if ctx.Err() != nil {
+		err = errors.New("interrupted")
+	}
+	report.Error(s.ErrOut, "error: ", err.Error())
+	return int(exitError)
+}
+
+// NewRoot returns the command tree.
+func NewRoot(s genericiooptions.IOStreams) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "kubectl-secgroups",
+		Short: "Make a cluster's firewall match its spec",
+		Long: `A cluster spec says who may reach SSH and the Kubernetes API, yet ranges that left the spec stay open in the
+cloud. secgroups makes the firewall match: kOps on OpenStack, AWS and Azure, Cluster API on Azure and OpenStack, and
+SecurityGroupSets. Only sync and undo write.`,
+		Example: `  # See the main job on a simulated cloud
+  kubectl secgroups demo
+
+  # See what a real cluster needs, without changing it
+  kubectl secgroups diff -f cluster.yaml`,
+		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl secgroups"},
+		SilenceUsage: true, SilenceErrors: true, DisableSuggestions: true,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			cmd.SuggestionsMinimumDistance = 2
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
+			}
+			return fmt.Errorf("unknown command %q; see kubectl secgroups --help", args[0])
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	root.SetIn(s.In)
+	root.SetOut(s.Out)
+	root.SetErr(s.ErrOut)
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	root.AddCommand(newSync(s), newDiff(s), newCheck(s), newAudit(s), newGroups(s), newUndo(s), newProfile(s), newDemo(s), newVersion(s))
+	addCompletion(root, s)
+	return root
+}
+
+// formatFlag is -o.
+type formatFlag struct {
+	report.Format
+	allowed []string
+}
+
+func (f *formatFlag) add(cmd *cobra.Command, more ...report.Format) {
+	f.Format = report.Text
+	for _, format := range append([]report.Format{report.Text, report.JSON, report.YAML}, more...) {
+		f.allowed = append(f.allowed, string(format))
+	}
+	cmd.Flags().VarP(f, "output", "o", "output format: "+strings.Join(f.allowed, ", "))
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.allowed, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func (f *formatFlag) String() string { return string(f.Format) }
+func (f *formatFlag) Type() string   { return "format" }
+
+func (f *formatFlag) Set(value string) error {
+	if !slices.Contains(f.allowed, value) {
+		return fmt.Errorf("use %s", strings.Join(f.allowed, ", "))
+	}
+	f.Format = report.Format(value)
+	return nil
+}
+
+// document writes the result, unless the format is text, which each command writes as it goes.
+func (f *formatFlag) document(s streams, result *report.Result) error {
+	if f.Format == report.Text {
+		return nil
+	}
+	return report.Document(s.Out, f.Format, result)
+}

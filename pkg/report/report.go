@@ -1,0 +1,238 @@
+// Package report renders results. Text, JSON, YAML, SARIF and GitHub annotations are renderings of one value, and
+// whatever came from a spec or a cloud stays text in each of them.
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"sigs.k8s.io/yaml"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/policy"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// Result is the document that -o json prints. docs/json.md describes it, and its fields are public.
+type Result struct {
+	Clusters []*Cluster `json:"clusters"`
+	// Journal is the file from which the run can be undone.
+	Journal string `json:"journal,omitzero"`
+}
+
+// Cluster is the result for one cluster.
+type Cluster struct {
+	Name      string             `json:"name"`
+	Namespace string             `json:"namespace,omitzero"`
+	Installer string             `json:"installer"`
+	Source    string             `json:"source"`
+	Account   cloud.Identity     `json:"account,omitzero"`
+	Changes   []Change           `json:"changes"`
+	Findings  []finding.Finding  `json:"findings"`
+	Roles     map[string][]Group `json:"roles"`
+	Access    []Access           `json:"access,omitzero"`
+	Kept      []Kept             `json:"kept,omitzero"`
+	Notes     []string           `json:"notes,omitzero"`
+	Refusals  []policy.Refusal   `json:"refusals,omitzero"`
+	Error     string             `json:"error,omitzero"`
+}
+
+// Rule is a rule as results show it.
+type Rule struct {
+	Protocol    string `json:"protocol"`
+	Ports       string `json:"ports"`
+	Source      string `json:"source"`
+	Egress      bool   `json:"egress,omitzero"`
+	Deny        bool   `json:"deny,omitzero"`
+	Name        string `json:"name,omitzero"`
+	Priority    int    `json:"priority,omitzero"`
+	ID          string `json:"id,omitzero"`
+	Description string `json:"description,omitzero"`
+}
+
+// Change is one line of a plan. Its Rule is empty if the group itself changes.
+type Change struct {
+	Action plan.Action `json:"action"`
+	Target string      `json:"target"`
+	// TargetKind is group, listener or nsg.
+	TargetKind rule.TargetKind `json:"targetKind"`
+	Rule
+	// Was is the rule before an update.
+	Was    *Rule  `json:"was,omitzero"`
+	Reason string `json:"reason"`
+	// Outcome is empty unless the plan was carried out.
+	Outcome string `json:"outcome,omitzero"`
+}
+
+// Kept is a rule that stays because the user accepted it.
+type Kept struct {
+	Target string `json:"target"`
+	Rule
+}
+
+// Group is a group's name and ID.
+type Group struct {
+	Name string `json:"name"`
+	ID   string `json:"id"`
+}
+
+// Access is one source that gets in. Its Rule has no source if a list's port admits no one.
+type Access struct {
+	Service string `json:"service"`
+	Target  string `json:"target"`
+	Rule
+	Status rule.Status `json:"status,omitzero"`
+	// Removed tells whether a sync takes this access away.
+	Removed bool `json:"removedBySync"`
+}
+
+// NewCluster starts the result for a cluster.
+func NewCluster(c *spec.Cluster) *Cluster {
+	return &Cluster{Name: c.Name, Namespace: c.Object.Namespace(), Installer: c.Product, Source: c.Object.Origin}
+}
+
+// FullName is the name, with its namespace if it has one that says something.
+func (c *Cluster) FullName() string {
+	if c.Namespace == "" || c.Namespace == "default" {
+		return cmp.Or(c.Name, "<unnamed>")
+	}
+	return c.Namespace + "/" + c.Name
+}
+
+// NewRule returns a rule as results show it.
+func NewRule(r *rule.Rule) Rule {
+	return Rule{r.Protocol.String(), r.PortsText(), r.SourceText(), r.Egress, r.Deny, r.Name, r.Priority, r.ID, r.Description}
+}
+
+// NewChange returns a change as results show it.
+func NewChange(c plan.Change) Change {
+	out := Change{Action: c.Action, Target: c.Target.Name, TargetKind: c.Target.Kind, Reason: c.Reason}
+	if c.Rule() == nil {
+		out.ID, out.Description = c.Target.ID, c.Description
+		return out
+	}
+	out.Rule = NewRule(c.Rule())
+	if c.Action == plan.Update {
+		out.Was = new(NewRule(c.Before))
+	}
+	return out
+}
+
+// NewAccess returns an audit's row as results show it.
+func NewAccess(a policy.Access) Access {
+	out := Access{Service: a.Service, Target: a.Target.Name, Removed: a.Removed}
+	if a.Rule != nil {
+		out.Rule, out.Status = NewRule(a.Rule), a.Rule.Status
+		out.Source = a.Who()
+		if a.Source.Listed() && !a.Addresses.Empty() {
+			out.Source += " (" + a.Addresses.String() + ")"
+		}
+	}
+	out.Protocol, out.Ports = a.Traffic.Protocol.String(), a.Traffic.PortText()
+	return out
+}
+
+// KeptRules returns a plan's accepted rules.
+func KeptRules(p plan.Plan) []Kept {
+	var kept []Kept
+	for i := range p {
+		for _, r := range p[i].After.Rules {
+			if r.Status == rule.Accepted {
+				kept = append(kept, Kept{p[i].Target.Name, NewRule(&r)})
+			}
+		}
+	}
+	return kept
+}
+
+// Format is a value of -o.
+type Format string
+
+// The formats.
+const (
+	Text      Format = "text"
+	JSON      Format = "json"
+	YAML      Format = "yaml"
+	SARIF     Format = "sarif"
+	GitHub    Format = "github"
+	Terraform Format = "terraform"
+)
+
+// Document writes a value as YAML if that is the format, and otherwise as JSON.
+func Document(w io.Writer, format Format, value any) error {
+	data, err := json.Marshal(value, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	text := escapeUnprintable(string(data)) + "\n"
+	if format == YAML {
+		if data, err = yaml.JSONToYAML([]byte(text)); err != nil {
+			return err
+		}
+		text = string(data)
+	}
+	_, err = io.WriteString(w, text)
+	return err
+}
+
+// escapeUnprintable escapes what JSON allows in a string and a terminal would still obey.
+func escapeUnprintable(text string) string {
+	var b strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsPrint(r) || utf16.RuneLen(r) != 1 {
+			b.WriteRune(r)
+		} else {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		}
+	}
+	return b.String()
+}
+
+// Flat returns a cluster's roles in the one form that Terraform's external data source reads: strings by key.
+func (c *Cluster) Flat() map[string]string {
+	flat := map[string]string{}
+	for role, groups := range c.Roles {
+		var names, ids []string
+		for _, g := range groups {
+			names, ids = append(names, g.Name), append(ids, g.ID)
+		}
+		flat[role+"_names"], flat[role+"_ids"] = strings.Join(names, ","), strings.Join(ids, ",")
+	}
+	return flat
+}
+
+// Count returns how many changes have the action and, unless it is empty, the outcome.
+func (r *Result) Count(action plan.Action, outcome string) (n int) {
+	for _, c := range r.Clusters {
+		for _, change := range c.Changes {
+			if change.Action == action && (outcome == "" || change.Outcome == outcome) {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// Where returns the clusters that pass a test.
+func (r *Result) Where(keep func(*Cluster) bool) []*Cluster {
+	return slices.DeleteFunc(slices.Clone(r.Clusters), func(c *Cluster) bool { return !keep(c) })
+}
+
+// Plural is like "1 cluster" or "2 clusters".
+func Plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return strconv.Itoa(n) + " " + noun
+}

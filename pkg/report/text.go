@@ -1,0 +1,171 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+)
+
+// Line writes one line of text, whatever its arguments hold.
+func Line(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, finding.Printable(fmt.Sprintf(format, args...)))
+}
+
+// Error writes an error. Each of several goes on an indented line of its own, which cannot pass for a CI command.
+func Error(w io.Writer, prefix, message string) {
+	for i, line := range strings.Split(strings.TrimSpace(message), "\n") {
+		if i > 0 {
+			prefix = "  and: "
+		}
+		Line(w, "%s%s", prefix, line)
+	}
+}
+
+// table aligns rows as kubectl does.
+func table(w io.Writer, indent string, rows [][]string) {
+	var out bytes.Buffer
+	aligned := tabwriter.NewWriter(&out, 0, 0, 3, ' ', 0)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = finding.Printable(row[i])
+		}
+		fmt.Fprintln(aligned, indent+strings.TrimRight(strings.Join(row, "\t"), "\t"))
+	}
+	_ = aligned.Flush()   // into memory
+	_, _ = out.WriteTo(w) // as with Fprintln, there is nowhere to report it
+}
+
+// Header writes which cluster this is, where it lives, and where its spec came from.
+func (c *Cluster) Header(w io.Writer) {
+	if c.Account.Cloud == "" {
+		Line(w, "%s (%s)", c.FullName(), c.Installer)
+	} else {
+		Line(w, "%s (%s on %s, %s)", c.FullName(), c.Installer, c.Account.Cloud, c.Account)
+	}
+	Line(w, "  from %s", c.Source)
+}
+
+func (r Rule) traffic() string { return strings.TrimSuffix(r.Protocol+"/"+r.Ports, "/") }
+
+// label is the traffic, with what sets the rule apart from a plain Allow.
+func (r Rule) label() string {
+	label := r.traffic()
+	if r.Deny {
+		label = "deny " + label
+	}
+	if r.Egress {
+		label = "egress " + label
+	}
+	if r.Name != "" {
+		label = fmt.Sprintf("%s (%d) %s", r.Name, r.Priority, label)
+	}
+	return label
+}
+
+func (r Rule) described(text string) string {
+	if r.Description == "" || strings.HasPrefix(r.Description, rule.Mark) {
+		return text
+	}
+	return fmt.Sprintf("%s (%q)", text, r.Description)
+}
+
+func (c Change) row() []string {
+	sign := map[plan.Action]string{plan.Add: "+ ", plan.Update: "~ ", plan.Remove: "- "}[c.Action]
+	switch {
+	case c.Protocol == "":
+		return []string{sign + "group", c.ID, c.Reason}
+	case c.Was != nil && c.Was.label() != c.label():
+		return []string{sign + c.label(), c.Source, "was " + c.Was.label() + " from " + c.Was.Source}
+	case c.Was != nil && c.Was.Source != c.Source:
+		return []string{sign + c.label(), c.Source, "was " + c.Was.Source}
+	case c.Was != nil:
+		return []string{sign + c.label(), c.Source, "its destination, source ports or text differ"}
+	case c.Action == plan.Remove:
+		return []string{sign + c.label(), c.Source, c.described(c.Reason)}
+	}
+	return []string{sign + c.label(), c.Source, c.Reason}
+}
+
+// Changes writes changes, and accepted rules, under their targets.
+func Changes(w io.Writer, changes []Change, kept []Kept) {
+	var targets []string
+	rows := map[string][][]string{}
+	add := func(target string, row []string) {
+		if rows[target] == nil {
+			targets = append(targets, target)
+		}
+		rows[target] = append(rows[target], row)
+	}
+	for _, c := range changes {
+		if c.TargetKind == rule.Listener {
+			c.Target += " (listener)"
+		}
+		add(c.Target, c.row())
+	}
+	for _, k := range kept {
+		add(k.Target, []string{"= " + k.label(), k.Source, k.described("accepted")})
+	}
+	for _, target := range targets {
+		Line(w, "  %s", target)
+		table(w, "    ", rows[target])
+	}
+}
+
+// Counts is like "1 to add, 2 to remove", with the words given for add, update and remove.
+func (r *Result) Counts(outcome string, words ...string) string {
+	var parts []string
+	for i, action := range []plan.Action{plan.Add, plan.Update, plan.Remove} {
+		if n := r.Count(action, outcome); n > 0 || action != plan.Update {
+			parts = append(parts, fmt.Sprintf("%d %s", n, words[i]))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+// AccessTable writes who gets in where.
+func (c *Cluster) AccessTable(w io.Writer) {
+	rows := [][]string{{"SERVICE", "PORT", "TARGET", "SOURCE", "STATUS", "SYNC", "RULE"}}
+	for _, a := range c.Access {
+		verdict := "keeps"
+		if a.Removed {
+			verdict = "removes"
+		}
+		if a.Source == "" {
+			rows = append(rows, []string{a.Service, a.traffic(), a.Target, "<none>"})
+			continue
+		}
+		name := a.described(cmp.Or(a.Name, a.ID))
+		if a.ID == a.Source {
+			name = "<none>" // a listener's entry
+		}
+		rows = append(rows, []string{cmp.Or(a.Service, "<none>"), a.traffic(), a.Target, a.Source, string(a.Status), verdict, name})
+	}
+	table(w, "  ", rows)
+}
+
+// GroupsTable writes every cluster's groups by role.
+func (r *Result) GroupsTable(w io.Writer) {
+	rows := [][]string{{"CLUSTER", "ROLE", "NAME", "ID"}}
+	for _, c := range r.Clusters {
+		for _, role := range slices.Sorted(maps.Keys(c.Roles)) {
+			if len(c.Roles[role]) == 0 {
+				rows = append(rows, []string{c.FullName(), role, "<none>", "<none>"})
+			}
+			for _, g := range c.Roles[role] {
+				rows = append(rows, []string{c.FullName(), role, g.Name, g.ID})
+			}
+		}
+	}
+	if len(rows) > 1 {
+		table(w, "", rows)
+	}
+}
