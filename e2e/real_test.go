@@ -1,0 +1,94 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+const labPassword = "lab-password"
+
+func TestMain(m *testing.M) {
+	if os.Getenv("SECGROUPS_KEYSTONE") == "" {
+		fmt.Fprintln(os.Stderr, `these tests need real servers; run them with "make e2e"`)
+		os.Exit(2)
+	}
+	os.Exit(m.Run())
+}
+
+var worlds = []worldMaker{kopsPublicWorld, kopsOctaviaWorld, setWorld, capoWorld, kopsAWSWorld}
+
+// newOpenStack gives the test a project and a user of its own.
+func newOpenStack(t testing.TB) *openStack {
+	keystone := os.Getenv("SECGROUPS_KEYSTONE")
+	admin := connectOpenStack(t, keystone, "admin", labPassword)
+	name := "test-" + strings.ToLower(rand.Text()[:8])
+	project := admin.create(keystone+"/projects", "project", object{"name": name, "domain_id": "default"})
+	user := admin.create(keystone+"/users", "user", object{"name": name, "password": labPassword, "domain_id": "default"})
+	var found struct{ Roles []struct{ ID, Name string } }
+	admin.call(http.MethodGet, keystone+"/roles", nil, &found)
+	for _, role := range found.Roles {
+		if role.Name == "member" || role.Name == "load-balancer_member" {
+			admin.call(http.MethodPut, fmt.Sprintf("%s/projects/%s/users/%s/roles/%s", keystone, project, user, role.ID), nil, nil)
+		}
+	}
+	o := connectOpenStack(t, keystone, name, labPassword)
+	o.admin = admin
+	return o
+}
+
+func (o *openStack) network() (networkID, subnetID string) {
+	if o.networkID == "" {
+		o.networkID = o.create(o.neutron+"/networks", "network", object{"name": "test"})
+		o.subnetID = o.create(o.neutron+"/subnets", "subnet", object{"network_id": o.networkID, "cidr": "10.0.0.0/22", "ip_version": 4})
+	}
+	return o.networkID, o.subnetID
+}
+
+func freePort(t testing.TB) string {
+	socket, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	defer socket.Close()
+	return fmt.Sprint(socket.Addr().(*net.TCPAddr).Port)
+}
+
+// server is a process that listens on loopback until the test ends.
+type server struct {
+	*exec.Cmd
+	logPath string
+}
+
+func (u *user) serve(port, program string, args ...string) *server {
+	s := &server{u.command(program, args...), filepath.Join(u.t.TempDir(), "log")}
+	log, err := os.Create(s.logPath)
+	must(u.t, err)
+	defer log.Close()
+	s.Stdout, s.Stderr, s.Cancel = log, log, func() error { return s.Process.Signal(syscall.SIGKILL) }
+	must(u.t, s.Start())
+	u.t.Cleanup(func() {
+		if _ = s.Wait(); u.t.Failed() { // it is killed with the test's context
+			text := s.log()
+			u.t.Logf("%s said:\n%s", program, text[max(0, len(text)-3000):])
+		}
+	})
+	eventually(u.t, program+" to listen", func() bool {
+		conn, err := (&net.Dialer{Timeout: time.Second}).DialContext(u.t.Context(), "tcp", "127.0.0.1:"+port)
+		return err == nil && conn.Close() == nil
+	})
+	return s
+}
+
+func (s *server) log() string {
+	data, _ := os.ReadFile(s.logPath) // empty is as good an answer
+	return string(data)
+}
