@@ -16,7 +16,11 @@ import (
 	"time"
 )
 
-const labPassword = "lab-password"
+const (
+	labPassword = "lab-password"
+	// patienceForServers allows for a small machine on which other tests run.
+	patienceForServers = 3 * time.Minute
+)
 
 func TestMain(m *testing.M) {
 	if os.Getenv("SECGROUPS_KEYSTONE") == "" {

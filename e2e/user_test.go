@@ -206,3 +206,19 @@ func flowList(entries []string) string {
 	text, _ := json.Marshal(append([]string{}, entries...)) // strings always marshal
 	return string(text)
 }
+
+// terraformBlocks returns the attributes of each block that starts with a text, without quotes and brackets.
+func terraformBlocks(text, start string) (blocks []map[string]string) {
+	indent := start[:len(start)-len(strings.TrimSpace(start))]
+	for _, rest := range strings.Split(text, "\n"+start)[1:] {
+		body, _, _ := strings.Cut(rest, "\n"+indent+"}")
+		block := map[string]string{}
+		for line := range strings.Lines(body) {
+			if key, value, ok := strings.Cut(line, " = "); ok {
+				block[strings.Trim(key, ` "`)] = strings.Trim(value, "[\"]\n")
+			}
+		}
+		blocks = append(blocks, block)
+	}
+	return blocks
+}

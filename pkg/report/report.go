@@ -180,7 +180,10 @@ func Document(w io.Writer, format Format, value any) error {
 		if data, err = yaml.JSONToYAML([]byte(text)); err != nil {
 			return err
 		}
-		text = string(data)
+		// The YAML library leaves some unprintable characters as they are. JSON, which escapes them, is YAML too.
+		if plain := string(data); plain == escapeUnprintable(plain) {
+			text = plain
+		}
 	}
 	_, err = io.WriteString(w, text)
 	return err

@@ -1,0 +1,81 @@
+package e2e
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/creack/pty"
+
+	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
+)
+
+// terminal is the plugin on a pseudo-terminal.
+type terminal struct {
+	t      testing.TB
+	cmd    *exec.Cmd
+	pty    *os.File
+	unread []byte
+}
+
+func (u *user) onTerminal(args ...string) *terminal {
+	cmd := u.command("kubectl-secgroups", args...)
+	cmd.Stdin = nil
+	file, err := pty.Start(cmd)
+	must(u.t, err)
+	u.t.Cleanup(func() { _ = file.Close() })
+	return &terminal{t: u.t, cmd: cmd, pty: file}
+}
+
+// await reads until a text has appeared.
+func (term *terminal) await(text string) *terminal {
+	term.t.Helper()
+	for buffer := make([]byte, 4096); !bytes.Contains(term.unread, []byte(text)); {
+		n, err := term.pty.Read(buffer)
+		if term.unread = append(term.unread, buffer[:n]...); err != nil {
+			term.t.Fatalf("no %q in:\n%s", text, term.unread)
+		}
+	}
+	_, term.unread, _ = bytes.Cut(term.unread, []byte(text))
+	return term
+}
+
+func (term *terminal) press(keys string) *terminal {
+	_, err := term.pty.WriteString(keys)
+	must(term.t, err)
+	return term
+}
+
+func (term *terminal) exits(code int) {
+	term.t.Helper()
+	_ = term.cmd.Wait() // the exit code tells
+	equal(term.t, "exit code", term.cmd.ProcessState.ExitCode(), code)
+}
+
+func TestPrompt(t *testing.T) {
+	o, mastersID, _ := kopsProject(t)
+	prompt := func() *terminal {
+		return o.onTerminal("sync", "-f", o.write("cluster.yaml", public(both(branch)))).await("+ tcp/22").await("check the list for a typo").await("changes? [y/N]")
+	}
+	unchanged(t, o.proxy, func() {
+		prompt().press("\n").await("nothing was written").exits(2)
+		prompt().press("\x03").await("interrupted").exits(2)
+	})
+
+	t.Log("a rule that appears after the plan was shown is not removed without asking")
+	term := prompt()
+	o.addRules(mastersID, ingress("tcp/22", laptop))
+	term.press("y\n").await("now also needs").await(laptop).await("[y/N]").press("n\n").await("not confirmed").exits(2)
+	o.admits(masters, "tcp/22", branch, laptop)
+
+	o.proxy.Set(func(c *faultproxy.Call) *faultproxy.Reply {
+		if strings.Contains(c.URL.Path, "security-group-rules") {
+			time.Sleep(time.Second)
+		}
+		return c.Forward()
+	})
+	o.onTerminal("sync", "-f", "cluster.yaml").await("[y/N]").press("yes\n").await("Applying 0 of 1").await("1 removed").exits(0)
+}
