@@ -83,7 +83,7 @@ func TestAzureOperations(t *testing.T) {
 
 func TestAzureRefusalsAreCaughtFirst(t *testing.T) {
 	a := capzProject(t, nsgRule("theirs", 300, "Allow", "80", "*"))
-	a.refuses(capzSpec(both(office))+capzRule("web", 300, "8080", "source: "+office)).says("rule web needs priority 300, which rule theirs holds")
+	a.refuses(capzSpec(both(office)) + capzRule("web", 300, "8080", "source: "+office)).says("rule web needs priority 300, which rule theirs holds")
 	a.refuses(capzSpec(both(office, office6))).says("IPv4 and IPv6 in one rule")
 	a.refuses(capzSpec(both(hosts(2001)...))).says("4000")
 	a.refuses(replace(t, capzSpec(both(office)), "prod-controlplane-nsg", "typo")).says(`"typo" does not exist`, "CAPZ has to run first")
@@ -236,7 +236,7 @@ func TestUpstreamAzureResponses(t *testing.T) {
 				}
 				return &faultproxy.Reply{Status: http.StatusOK, Body: body}
 			})
-			a.sync(2, capzSpec(both(office))).says("injected")
+			a.sync(2, strings.ReplaceAll(capzSpec(both(office)), "name: allow_", "name: our_")).says("injected")
 			var sent struct{ Properties struct{ SecurityRules []any } }
 			calls := a.proxy.Calls()
 			must(t, json.Unmarshal(calls[len(calls)-1].Payload, &sent))

@@ -73,7 +73,9 @@ func TestOddReplies(t *testing.T) {
 	diff(2, editing(`"security_groups"`, `"other"`)).says("no such list")
 	diff(2, rewriting("/security-groups", func(string) string { return "<html>Please sign in</html>" }))
 	wrongHost := elsewhere(t)
-	diff(2, func(c *faultproxy.Call) *faultproxy.Reply { return answer(c, http.StatusTemporaryRedirect, "", "Location", wrongHost) })
+	diff(2, func(c *faultproxy.Call) *faultproxy.Reply {
+		return answer(c, http.StatusTemporaryRedirect, "", "Location", wrongHost)
+	})
 	diff(2, func(c *faultproxy.Call) *faultproxy.Reply { // an error page that echoes the request
 		if c.Login {
 			return c.Forward()

@@ -142,7 +142,9 @@ func TestDenyMode(t *testing.T) {
 	a.apply(0, capzSpec(both(anyone)), "--as="+controller)
 
 	t.Log("CAPO")
-	capo := func(l lists) string { return annotated(t, replace(t, capoSpec(l), capoStatus, ""), "example.com/note", "") }
+	capo := func(l lists) string {
+		return annotated(t, replace(t, capoSpec(l), capoStatus, ""), "example.com/note", "")
+	}
 	a.apply(0, replace(t, capo(both(office, branch)), "example.com/note: ''", "secgroups.dev/allow-world: '6443'")).says("built-in rule", "accepted")
 	a.apply(0, capo(both(office))).omits("stale-rule")
 	a.apply(1, capo(lists{ssh: []string{office}})).says("an empty list opens the API to everyone")

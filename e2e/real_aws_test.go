@@ -194,8 +194,12 @@ func TestAWSTagsAndPrefixLists(t *testing.T) {
 			got = append(got, l.Traffic+": "+l.Note)
 		}
 	}
-	const mark, tags = ": managed by secgroups (prod.example.com)", " | KubernetesCluster=prod.example.com | Name=from-0.0.0.0/0-ingress-tcp-%[1]dto%[1]d-" + apiELB + " | kubernetes.io/cluster/prod.example.com=owned | team=a"
+	const mark, tags = ": ", " | KubernetesCluster=prod.example.com | Name=from-0.0.0.0/0-ingress-tcp-%[1]dto%[1]d-" + apiELB + " | kubernetes.io/cluster/prod.example.com=owned | team=a"
 	equal(t, "the list's rules", got, []string{"icmp/3:4" + mark, "icmpv6" + mark, "tcp/443" + mark + fmt.Sprintf(tags, 443), "tcp/8443" + mark + fmt.Sprintf(tags, 8443)})
+	// moto drops the description of a prefix list's rule.
+	equal(t, "our description was sent", slices.ContainsFunc(a.proxy.Calls(), func(c faultproxy.Call) bool {
+		return strings.Contains(string(c.Payload), "PrefixListIds.1.Description=managed+by+secgroups")
+	}), true)
 	a.run(1, "audit", "-f", "cluster.yaml", "--from", "198.51.100.200").says(list + " (" + vpn + ")")
 
 	a.proxy.Set(nil)

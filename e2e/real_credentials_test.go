@@ -30,7 +30,8 @@ func TestCredentials(t *testing.T) {
 	diff(2, newUser(t)).says("no OpenStack credentials")
 	diff(2, o.with("OS_PASSWORD=wrong-password")).says("logging in to OpenStack: 401")
 	diff(2, o.with("OS_REGION_NAME=Elsewhere")).says("regions that have one: RegionOne")
-	diff(2, o.with("OS_INTERFACE=internal")).says(`interface "internal"`)
+	diff(2, o.with("OS_INTERFACE=admin")).says(`interface "admin"`)
+	works(o.with("OS_INTERFACE=internal"))
 	works(o.with("OS_INTERFACE=publicURL", "OS_REGION_NAME="))
 	works(o.with("OS_PROJECT_ID="+o.project, "OS_PROJECT_DOMAIN_ID=default", "OS_USER_ID="+o.userID)) // Horizon's openrc gives IDs and names
 	works(newUser(t, "OS_AUTH_URL="+o.authURL, "OS_TOKEN="+o.token, "OS_PROJECT_ID="+o.project))

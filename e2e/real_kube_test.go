@@ -51,7 +51,7 @@ func newKube(t testing.TB) *kube {
 	must(t, err)
 	env := &envtest.Environment{BinaryAssetsDirectory: filepath.Dir(kubectl), UseExistingCluster: new(false),
 		ControlPlaneStartTimeout: patienceForServers, ControlPlaneStopTimeout: patienceForServers}
-	k.write("audit.yaml", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, resources: [{group: kops.k8s.io}]}]}")
+	k.write("audit.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, resources: [{group: kops.k8s.io}]}]")
 	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").
 		Set("audit-policy-file", filepath.Join(k.home, "audit.yaml")).Set("audit-log-path", k.auditLog)
 	_, err = env.Start()

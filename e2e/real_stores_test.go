@@ -8,8 +8,10 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob"
+	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/sas"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
@@ -82,7 +84,9 @@ func TestOtherStores(t *testing.T) {
 			must(t, err)
 			_, err = client.CreateContainer(t.Context(), "state", nil)
 			must(t, err)
-			return []string{"KOPS_STATE_STORE=azureblob://account/state/kops", "AZURE_STORAGE_KEY=" + key, "AZURE_STORAGE_DOMAIN=127.0.0.1:" + port, "AZURE_STORAGE_PROTOCOL=http"},
+			readOnly, err := sas.BlobSignatureValues{ContainerName: "state", Permissions: "rl", ExpiryTime: time.Now().Add(time.Hour)}.SignWithSharedKey(credential)
+			must(t, err)
+			return []string{"KOPS_STATE_STORE=azureblob://account/state/kops", "AZURE_STORAGE_SAS_TOKEN=" + readOnly.Encode(), "AZURE_STORAGE_DOMAIN=127.0.0.1:" + port, "AZURE_STORAGE_PROTOCOL=http", "AZURE_STORAGE_IS_LOCAL_EMULATOR=true"},
 				func(key, text string) {
 					_, err := client.UploadBuffer(t.Context(), "state", key, []byte(text), nil)
 					must(t, err)

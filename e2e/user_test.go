@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -65,10 +66,12 @@ type user struct {
 	home  string
 	env   []string
 	stdin string
+	// container, if set, confines the user's processes to an unpacked image.
+	container *syscall.SysProcAttr
 }
 
 // secrets must never be printed, by any command of any test.
-var secrets = []string{"demo-password", "lab-password", "gAAAAA", azuresim.Token, "aws-secret-key", "wrong-password"}
+var secrets = []string{"demo-password", "lab-password", "gAAAAA", azuresim.Token, "aws-secret-key", "wrong-password", "sig="}
 
 func newUser(t testing.TB, env ...string) *user {
 	home := t.TempDir()
@@ -99,7 +102,7 @@ func (u *user) write(name, text string) string {
 
 func (u *user) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(u.t.Context(), program, args...)
-	cmd.Dir, cmd.Env, cmd.Stdin = u.home, u.env, strings.NewReader(u.stdin)
+	cmd.Dir, cmd.Env, cmd.Stdin, cmd.SysProcAttr = u.home, u.env, strings.NewReader(u.stdin), u.container
 	return cmd
 }
 
@@ -209,7 +212,7 @@ func flowList(entries []string) string {
 
 // terraformBlocks returns the attributes of each block that starts with a text, without quotes and brackets.
 func terraformBlocks(text, start string) (blocks []map[string]string) {
-	indent := start[:len(start)-len(strings.TrimSpace(start))]
+	indent := start[:len(start)-len(strings.TrimLeft(start, " "))]
 	for _, rest := range strings.Split(text, "\n"+start)[1:] {
 		body, _, _ := strings.Cut(rest, "\n"+indent+"}")
 		block := map[string]string{}

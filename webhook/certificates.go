@@ -60,7 +60,7 @@ func newSelfIssued(namespace string, log *slog.Logger) (*selfIssued, error) {
 	return s, rotator.AddRotator(s.manager, &rotator.CertRotator{
 		SecretKey: types.NamespacedName{Namespace: namespace, Name: secretName}, CertDir: s.dir, IsReady: make(chan struct{}),
 		CAName: "secgroups-webhook-ca", CAOrganization: "secgroups", DNSName: serviceName + "." + namespace + ".svc",
-		Webhooks:      []rotator.WebhookInfo{{Name: configurationName, Type: rotator.Validating}},
+		Webhooks: []rotator.WebhookInfo{{Name: configurationName, Type: rotator.Validating}},
 	})
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -55,7 +56,8 @@ func LoadConfig(ctx context.Context, profile, region string, timeout time.Durati
 		return retry.NewStandard(func(o *retry.StandardOptions) {
 			// The default budget is shared by all calls, and runs out when a fleet is throttled.
 			o.MaxAttempts, o.RateLimiter = maxAttempts, ratelimit.None
-			o.Retryables = append(o.Retryables, retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusTooManyRequests: {}}})
+			o.Retryables = append(o.Retryables, retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusTooManyRequests: {}}},
+				retry.IsErrorRetryableFunc(brokenOff))
 		})
 	}
 	cfg, err := config.LoadDefaultConfig(ctx, append(more, config.WithSharedConfigProfile(profile), config.WithRegion(region),
@@ -64,6 +66,14 @@ func LoadConfig(ctx context.Context, profile, region string, timeout time.Durati
 		return cfg, fmt.Errorf("loading the AWS configuration: %w", err)
 	}
 	return cfg, nil
+}
+
+// brokenOff retries a reply that could not be read to its end, which the SDK takes for a final answer.
+func brokenOff(err error) aws.Ternary {
+	if failed, ok := errors.AsType[*smithy.DeserializationError](err); ok && errors.Is(failed, io.ErrUnexpectedEOF) {
+		return aws.TrueTernary
+	}
+	return aws.UnknownTernary
 }
 
 // Connect returns the driver for an account. Like kOps, it assumes KOPS_AWS_ROLE_ARN if that is set.

@@ -1,0 +1,143 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"bytes"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/yaml"
+)
+
+// reviewer is a webhook with a certificate of its own, and a client for it.
+type reviewer struct {
+	*server
+	t      testing.TB
+	url    string
+	client *http.Client
+}
+
+const clients = 50
+
+func (u *user) startReviewer(program, dir string, certificate []byte, args ...string) *reviewer {
+	port, roots := freePort(u.t), x509.NewCertPool()
+	roots.AppendCertsFromPEM(certificate)
+	return &reviewer{u.serve(port, program, append(args, "--host=127.0.0.1", "--port="+port, "--cert-dir="+dir)...), u.t, "https://127.0.0.1:" + port + "/validate",
+		&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: clients}}}
+}
+
+// update returns the review of an edit of the first object in a spec.
+func update(t testing.TB, old, edited string) []byte {
+	asJSON := func(spec string) json.RawMessage {
+		first, _, _ := strings.Cut(spec, "\n---\n")
+		data, err := yaml.YAMLToJSON([]byte(first))
+		must(t, err)
+		return data
+	}
+	body, err := json.Marshal(object{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": object{"uid": "1", "operation": "UPDATE",
+		"namespace": "default", "userInfo": object{"username": "admin"}, "oldObject": asJSON(old), "object": asJSON(edited)}})
+	must(t, err)
+	return body
+}
+
+func (r *reviewer) review(body []byte) (string, error) {
+	request, err := http.NewRequestWithContext(r.t.Context(), http.MethodPost, r.url, bytes.NewReader(body))
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	reply, err := r.client.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer reply.Body.Close()
+	answer, err := io.ReadAll(reply.Body)
+	if err == nil && !bytes.Contains(answer, []byte(`"allowed":true`)) {
+		err = fmt.Errorf("%s: %s", reply.Status, answer)
+	}
+	return string(answer), err
+}
+
+// load sends reviews from several clients, and returns how long all took and how long each did.
+func (r *reviewer) load(body []byte, n, clients int) (total time.Duration, each []time.Duration) {
+	each = make([]time.Duration, n)
+	var next atomic.Int64
+	var g errgroup.Group
+	start := time.Now()
+	for range clients {
+		g.Go(func() error {
+			for i := next.Add(1) - 1; i < int64(n); i = next.Add(1) - 1 {
+				sent := time.Now()
+				if _, err := r.review(body); err != nil {
+					return err
+				}
+				each[i] = time.Since(sent)
+			}
+			return nil
+		})
+	}
+	must(r.t, g.Wait())
+	return time.Since(start), each
+}
+
+func (r *reviewer) peakMiB() int {
+	_, rest, _ := strings.Cut(readFile(r.t, fmt.Sprintf("/proc/%d/status", r.Process.Pid)), "VmHWM:")
+	var kib int
+	_, err := fmt.Sscan(rest, &kib)
+	must(r.t, err)
+	return kib >> 10
+}
+
+func percentile(times []time.Duration, p int) time.Duration {
+	return slices.Sorted(slices.Values(times))[len(times)*p/100]
+}
+
+func BenchmarkWebhook(b *testing.B) {
+	u := newUser(b)
+	dir, certificate := certDir(b)
+	developer(b, ".").start("go", "build", "-o", u.home, "./internal/floorwebhook").wait().exits(0)
+	ours, floor := u.startReviewer("secgroups-webhook", dir, certificate), u.startReviewer("./floorwebhook", dir, certificate)
+	spec := readFile(b, "testdata/kops-openstack/public/after.yaml")
+	header("Edit", "Floor, reviews/s", "Ours", "Ratio", "Floor, p99", "Ours", "Ratio", "MiB")
+	for _, edit := range []struct{ name, old string }{
+		{"Another field changes", replace(b, spec, "channel: none", "channel: stable")},
+		{"A range leaves", replace(b, spec, "  sshAccess:\n", "  sshAccess:\n  - 198.18.0.0/24\n")},
+	} {
+		const reviews, turns = 100_000, 20
+		body := update(b, edit.old, spec)
+		var total [2]time.Duration
+		var each [2][]time.Duration
+		for range turns {
+			for i, r := range []*reviewer{floor, ours} {
+				took, times := r.load(body, reviews/turns, clients)
+				total[i], each[i] = total[i]+took, append(each[i], times...)
+			}
+		}
+		p99 := [2]time.Duration{percentile(each[0], 99), percentile(each[1], 99)}
+		row(edit.name, int(reviews/total[0].Seconds()), int(reviews/total[1].Seconds()), ratio(total[0], total[1]), p99[0], p99[1], ratio(p99[1], p99[0]), ours.peakMiB())
+		atMost(b, edit.name+", time", total[1], total[0]*100/80)
+		atMost(b, edit.name+", p99", ratio(p99[1], p99[0]), 1.25)
+		atMost(b, edit.name+", MiB", ours.peakMiB(), 49)
+	}
+
+	header("Half of a list is replaced", "1,000 ranges", "10,000 ranges", "Ratio")
+	var took [2]time.Duration
+	for i, n := range []int{1000, 10_000} {
+		list := hosts(n * 3 / 2)
+		_, times := ours.load(update(b, public(lists{ssh: list[:n]}), public(lists{ssh: list[n/2:]})), 41, 1)
+		took[i] = percentile(times, 50)
+	}
+	row("One review", took[0], took[1], ratio(took[1], took[0]))
+	atMost(b, "ten times the ranges", ratio(took[1], took[0]), 15)
+}

@@ -1,0 +1,83 @@
+package apply_test
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+)
+
+// memory is a cloud that takes one rule per write, so that there are as many states between start and end as can be.
+type memory struct {
+	mu      sync.Mutex
+	targets []*rule.Target
+	ids     int
+	// afterWrite runs under the lock.
+	afterWrite func()
+}
+
+func (m *memory) named(name string) *rule.Target {
+	return m.targets[slices.IndexFunc(m.targets, func(t *rule.Target) bool { return t.Name == name })]
+}
+
+func (m *memory) add(t *rule.Target, rules ...rule.Rule) {
+	for _, r := range rules {
+		m.ids++
+		r.Status, r.Origin = "", rule.Origin{}
+		if r.ID = fmt.Sprint("rule-", m.ids); r.Name != "" {
+			r.ID = r.Name
+		}
+		t.Rules = append(t.Rules, r)
+	}
+}
+
+func (m *memory) Read(context.Context, cloud.Query) (*cloud.Snapshot, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := cloud.NewSnapshot(cloud.Identity{ID: "memory"})
+	s.Balancing = cloud.NewOctavia
+	for _, t := range m.targets {
+		s.Add(t.With(slices.Clone(t.Rules)))
+	}
+	return s, nil
+}
+
+func (*memory) Quotas(context.Context, plan.Plan) []cloud.Quota { return nil }
+
+func (*memory) Batches(step plan.Step) (batches []plan.Step) {
+	if step.Op == plan.ReplaceRules {
+		return []plan.Step{step}
+	}
+	for changes := range slices.Chunk(step.Changes, 1) {
+		batches = append(batches, step.With(changes))
+	}
+	return batches
+}
+
+func (m *memory) Write(_ context.Context, batch plan.Step) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	t, change := m.named(batch.Target.Name), batch.Changes[0]
+	switch batch.Op {
+	case plan.AddRules:
+		m.add(t, *change.After)
+	case plan.RemoveRules:
+		t.Rules = slices.DeleteFunc(t.Rules, func(r rule.Rule) bool { return r.ID == change.Before.ID })
+	case plan.ReplaceRules:
+		t.Rules = nil
+		m.add(t, batch.Rules...)
+		if len(t.Rules) == 0 && t.Kind == rule.Listener {
+			m.add(t, rule.Allow(rule.TCPPort(t.Port), rule.Source{Kind: rule.Anyone}))
+		}
+	default:
+		return fmt.Errorf("unexpected write %d", batch.Op)
+	}
+	if m.afterWrite != nil {
+		m.afterWrite()
+	}
+	return nil
+}

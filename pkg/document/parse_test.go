@@ -1,0 +1,92 @@
+package document_test
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding/unicode"
+
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+)
+
+const clean = "apiVersion: v1\nkind: Thing\nmetadata:\n  name: a\nspec:\n  list:\n  - one\n  - two\n"
+
+func parse(text string) ([]*document.Object, error) {
+	objects, err := document.Parse(strings.NewReader(text), "file.yaml", document.File)
+	for _, o := range objects {
+		if o.Err != nil {
+			return nil, o.Err
+		}
+	}
+	return objects, err
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	utf16 := func(order unicode.Endianness) string {
+		text, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(clean, "\n", "\r\n")) // ASCII always encodes
+		return text
+	}
+	const asJSON = `{"apiVersion": "v1", "kind": "Thing", "metadata": {"name": "a"}, "spec": {"list": ["one", "two"]}}`
+	for name, text := range map[string]string{
+		"a byte order mark":      "\ufeff" + clean,
+		"Windows line ends":      strings.ReplaceAll(clean, "\n", "\r\n"),
+		"PowerShell's UTF-16":    utf16(unicode.LittleEndian),
+		"big-endian UTF-16":      utf16(unicode.BigEndian),
+		"a comment in Latin-1":   "# B\xfcro\n" + clean,
+		"no final line end":      strings.TrimSpace(clean),
+		"empty documents":        "---\n# nothing\n---\n" + clean + "---\n...\n",
+		"JSON":                   asJSON,
+		"JSON indented by tabs":  strings.NewReplacer("{", "{\n\t", ", ", ",\n\t").Replace(asJSON),
+		"a List":                 `{"kind": "List", "items": [` + asJSON + "]}",
+		"a typed list":           "{apiVersion: v1, kind: ThingList, items: [{metadata: {name: a}, spec: {list: [one, two]}}]}",
+		"an anchor and a merge":  "x-base: &base {list: [one, two]}\n" + strings.Replace(clean, "  list:\n  - one\n  - two\n", "  <<: *base\n", 1),
+		"spaces at the line end": strings.ReplaceAll(clean, "\n", "  \n"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			objects, err := parse(text)
+			if err != nil || len(objects) != 1 {
+				t.Fatal(len(objects), err)
+			}
+			o := objects[0]
+			if diff := cmp.Diff(`v1 Thing a {"list":["one","two"]}`, fmt.Sprint(o.APIVersion, " ", o.Kind, " ", o.Name(), " ", o.Spec)); diff != "" {
+				t.Error(diff)
+			}
+		})
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	bomb := "a0: &a0 [lol, lol]\n"
+	for i := 1; i < 40; i++ {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
+	}
+	for want, text := range map[string]string{
+		"file.yaml:9: spec.list: repeats the key on line 6": clean + "  list: []\n",
+		"put --- between two objects":                       clean + clean,
+		"indented with spaces, not tabs":                    strings.ReplaceAll(clean, "  ", "\t"),
+		"file.yaml: not valid YAML or JSON":                 `{"kind": "Thing", "spec": {"list": ["one",`,
+		"larger than the limit of 16 MiB":                   strings.Repeat("#", document.MaxBytes+1),
+		"nested more than 100 levels":                       "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101),
+		"levels deep":                                       "a: &a [*a]",
+		"aliases expand to more than 8 MiB":                 bomb,
+		"more than 50000 entries":                           "a: [" + strings.Repeat("1,", document.MaxEntries) + "1]",
+	} {
+		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestLines(t *testing.T) {
+	objects, err := parse("# a comment\n---\n" + clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for field, want := range map[string]int{"spec.list[1]": 10, "spec.list": 8, "spec.missing": 7, "": 3} {
+		if got := objects[0].Line(field); got != want {
+			t.Errorf("%q is on line %d, want %d", field, got, want)
+		}
+	}
+}
