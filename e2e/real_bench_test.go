@@ -21,7 +21,7 @@ import (
 
 const (
 	latency = 30 * time.Millisecond
-	rounds  = 5
+	rounds  = 9
 )
 
 func row(cells ...any) {
@@ -139,17 +139,18 @@ func BenchmarkSync(b *testing.B) {
 		ranges []string
 		calls  int
 	}{{"No change, 15 access rules", all[:5], 3}, {"Swap one range", all[1:6], 9}, {"Add 300 rules", all[1:], 6}, {"No change, 315 rules", all[1:], 3}, {"Remove 300 rules", all[1:6], 304}}
-	o := newOpenStack(b)
-	o.addKopsGroups(prod)
-	o.addGroup(apiName)
+	// Each has a project of its own, so that they can take turns: the machine's speed drifts.
+	o, bare := newOpenStack(b), newOpenStack(b)
+	for _, project := range []*openStack{o, bare} {
+		project.addKopsGroups(prod)
+		project.addGroup(apiName)
+	}
 	ours, floors := make([]samples, len(steps)), make([]samples, len(steps))
 	for range rounds {
 		o.floorSync(steps[0].ranges)
+		bare.floorSync(steps[0].ranges)
 		for i, step := range steps {
-			floors[i] = append(floors[i], timed(o.proxy, func() { o.floorSync(step.ranges) }))
-		}
-		o.floorSync(steps[0].ranges)
-		for i, step := range steps {
+			floors[i] = append(floors[i], timed(bare.proxy, func() { bare.floorSync(step.ranges) }))
 			ours[i] = append(ours[i], o.measure(o.proxy, 0, "sync", "--yes", "-f", o.write("cluster.yaml", public(both(step.ranges...)))))
 		}
 	}

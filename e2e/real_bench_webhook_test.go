@@ -103,16 +103,26 @@ func percentile(times []time.Duration, p int) time.Duration {
 	return slices.Sorted(slices.Values(times))[len(times)*p/100]
 }
 
+// asStored returns a spec's cluster as an API server sends it to a webhook.
+func asStored(b *testing.B, spec string) (stored string) {
+	b.Run("start-up", func(b *testing.B) { // so that the server is gone before anything is timed
+		k := newKube(b)
+		k.apply(0, spec)
+		stored = k.kubectl(0, "get", kopsClusters, "public.example.com", "-o", "yaml", "--show-managed-fields").stdout.String()
+	})
+	return stored
+}
+
 func BenchmarkWebhook(b *testing.B) {
 	u := newUser(b)
 	dir, certificate := certDir(b)
 	developer(b, ".").start("go", "build", "-o", u.home, "./internal/floorwebhook").wait().exits(0)
 	ours, floor := u.startReviewer("secgroups-webhook", dir, certificate), u.startReviewer("./floorwebhook", dir, certificate)
-	spec := readFile(b, "testdata/kops-openstack/public/after.yaml")
+	spec := asStored(b, readFile(b, "testdata/kops-openstack/public/after.yaml"))
 	header("Edit", "Floor, reviews/s", "Ours", "Ratio", "Floor, p99", "Ours", "Ratio", "MiB")
 	for _, edit := range []struct{ name, old string }{
-		{"Another field changes", replace(b, spec, "channel: none", "channel: stable")},
-		{"A range leaves", replace(b, spec, "  sshAccess:\n", "  sshAccess:\n  - 198.18.0.0/24\n")},
+		{"Another field changes", replace(b, spec, "\n  channel: none", "\n  channel: stable")},
+		{"A range leaves", replace(b, spec, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n")},
 	} {
 		const reviews, turns = 100_000, 20
 		body := update(b, edit.old, spec)

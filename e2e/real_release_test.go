@@ -44,6 +44,7 @@ func TestRelease(t *testing.T) {
 		krewRoot := filepath.Join(o.home, ".krew")
 		u := o.with("KREW_ROOT="+krewRoot, "KREW_NO_UPGRADE_CHECK=1", "PATH="+strings.Join([]string{filepath.Join(krewRoot, "bin"), filepath.Join(os.Getenv("TOOLS"), "bin"), "/usr/bin"}, ":"))
 		u.kubectl(1, "secgroups", "version")
+		u.start("git", "init", "--quiet", ".krew/index/default").wait().exits(0) // krew would fetch its index
 		u.start("krew", "install", "--manifest", filepath.Join(d.home, "dist/secgroups.yaml"), "--archive", filepath.Join(d.home, archive)).wait().exits(0)
 		licenses, _ := filepath.Glob(filepath.Join(krewRoot, "store/secgroups/*/LICENSE")) // the pattern is valid
 		equal(t, "installed licences", len(licenses), 1)

@@ -86,7 +86,7 @@ func (u *user) serve(port, program string, args ...string) *server {
 	u.t.Cleanup(func() {
 		if _ = s.Wait(); u.t.Failed() { // it is killed with the test's context
 			text := s.log()
-			u.t.Logf("%s said:\n%s", program, text[max(0, len(text)-3000):])
+			u.t.Logf("%s said:\n%s", program, text[max(0, len(text)-1500):])
 		}
 	})
 	eventually(u.t, program+" to listen", func() bool {

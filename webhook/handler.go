@@ -5,7 +5,6 @@ package webhook
 import (
 	"bytes"
 	"cmp"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -63,8 +62,8 @@ type request struct {
 	UserInfo  struct {
 		Username string `json:"username"`
 	} `json:"userInfo"`
-	Object    jsontext.Value `json:"object"`
-	OldObject jsontext.Value `json:"oldObject"`
+	Object    *document.Object `json:"object"`
+	OldObject *document.Object `json:"oldObject"`
 }
 
 type response struct {
@@ -81,10 +80,10 @@ type status struct {
 	Message string `json:"message"`
 }
 
-type review struct {
+type review[Request any] struct {
 	APIVersion string    `json:"apiVersion"`
 	Kind       string    `json:"kind"`
-	Request    *request  `json:"request,omitzero"`
+	Request    *Request  `json:"request,omitzero"`
 	Response   *response `json:"response,omitzero"`
 }
 
@@ -94,28 +93,48 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(body)
 	body.Reset()
-	var in review
-	_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxReview))
-	if err == nil {
-		// What is wrong inside an object is for its reader to say.
-		err = json.Unmarshal(body.Bytes(), &in, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	var answer *response
+	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxReview)); err == nil {
+		answer = h.answer(body.Bytes())
 	}
-	if err == nil && in.Request == nil {
-		err = errors.New("no request")
-	}
-	if err != nil {
+	if answer == nil {
 		// With no UID there can be no answer. To the API server this is a failed call, which it ignores.
 		h.Metrics.count("", unreadable, nil)
-		h.Log.Warn("not an admission review", "error", err.Error())
+		h.Log.Warn("not an admission review", "bytes", body.Len())
 		http.Error(w, "not an admission review", http.StatusBadRequest)
 		return
 	}
-
 	w.Header().Set("Content-Type", "application/json")
-	out := review{APIVersion: cmp.Or(in.APIVersion, admissionv1.SchemeGroupVersion.String()), Kind: "AdmissionReview", Response: h.admit(in.Request)}
+	out := review[request]{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview", Response: answer}
 	if err := json.MarshalWrite(w, out, jsontext.AllowInvalidUTF8(true)); err != nil {
 		h.Log.Warn("answering a review", "error", err.Error())
 	}
+}
+
+// lenient leaves what is wrong inside a spec for its reader to say.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// answer returns nil if the body is not a review.
+func (h *Handler) answer(body []byte) *response {
+	var in review[request]
+	err := json.Unmarshal(body, &in, lenient)
+	if err == nil && in.Request != nil {
+		return h.admit(in.Request)
+	}
+	var bare review[struct {
+		UID string `json:"uid"`
+	}]
+	if json.Unmarshal(body, &bare, lenient) != nil || bare.Request == nil {
+		return nil
+	}
+	return h.unchecked(bare.Request.UID, "", "this object", err)
+}
+
+// unchecked allows a request that could not be read.
+func (h *Handler) unchecked(uid, kind, name string, err error) *response {
+	h.Metrics.count(kind, unreadable, nil)
+	h.Log.Warn("unreadable object; the request is allowed", "kind", kind, "name", name, "error", err.Error())
+	return &response{UID: uid, Allowed: true, Warnings: []string{shorten(finding.Printable("secgroups did not check " + name + ": " + err.Error()))}}
 }
 
 func (h *Handler) admit(req *request) (out *response) {
@@ -134,10 +153,7 @@ func (h *Handler) admit(req *request) (out *response) {
 		return out
 	}
 	if c.Err != nil {
-		h.Metrics.count(c.Object.Kind, unreadable, nil)
-		h.Log.Warn("unreadable object; the request is allowed", "kind", c.Object.Kind, "namespace", req.Namespace, "name", req.Name, "error", c.Err.Error())
-		out.Warnings = []string{shorten(finding.Printable("secgroups did not check " + c.Name + ": " + c.Err.Error()))}
-		return out
+		return h.unchecked(req.UID, c.Object.Kind, c.Name, c.Err)
 	}
 	old := read(req.OldObject, req.Namespace)
 	// If the old object cannot be read, we cannot tell what is new, and must not block the edit that mends it.
@@ -164,11 +180,11 @@ func (h *Handler) admit(req *request) (out *response) {
 }
 
 // read returns nil for no object, and for a kind that we do not know.
-func read(raw jsontext.Value, namespace string) *spec.Cluster {
-	if raw.Kind() != '{' {
+func read(o *document.Object, namespace string) *spec.Cluster {
+	if o == nil {
 		return nil
 	}
-	o := document.FromJSON(raw, "object")
+	o.Origin, o.Place = "object", document.APIServer
 	o.Metadata.Namespace = cmp.Or(o.Metadata.Namespace, document.Text(namespace))
 	if clusters := kinds.Read([]*document.Object{o}); len(clusters) > 0 {
 		return clusters[0]

@@ -72,6 +72,7 @@ func TestVerdicts(t *testing.T) {
 		{"an object that is being deleted", body("UPDATE", "", narrow, cluster(`["0.0.0.0/0"]`, `"deletionTimestamp": "2027-01-01T00:00:00Z", `)), "", false},
 		{"an object that cannot be read", body("CREATE", "", "null", cluster(`"0.0.0.0/0"`)), "secgroups did not check prod", false},
 		{"an old object that cannot be read", body("UPDATE", "", cluster("7"), open), "[world-open", false},
+		{"something that is no object", body("CREATE", "", "null", `{"metadata": 7}`), "secgroups did not check this object", false},
 		{"another kind", body("CREATE", "", "null", `{"apiVersion": "v1", "kind": "Pod"}`), "", false},
 	} {
 		for _, mode := range []Mode{Warn, Deny} {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -17,8 +18,8 @@ const (
 )
 
 func shorten(text string) string {
-	if runes := []rune(text); len(runes) > maxRunes {
-		return string(runes[:maxRunes-3]) + "..."
+	if utf8.RuneCountInString(text) > maxRunes {
+		return string([]rune(text)[:maxRunes-3]) + "..."
 	}
 	return text
 }

@@ -138,7 +138,8 @@ func (o *Object) DecodeStatus(into any) error {
 }
 
 func (o *Object) decode(path string, data []byte, into any, options ...json.Options) error {
-	err := json.Unmarshal(data, into, options...)
+	// Parse has refused repeated keys, and an API server sends none.
+	err := json.Unmarshal(data, into, append(options, jsontext.AllowDuplicateNames(true))...)
 	semantic, ok := errors.AsType[*json.SemanticError](err)
 	switch {
 	case err == nil:

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -63,6 +64,9 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 	var found []exposure
 	for i := range edits {
 		e := &edits[i]
+		if !slices.ContainsFunc(e.After.Rules, mayBeWide(len(e.After.Rules))) {
+			continue
+		}
 		for _, door := range watched(e) {
 			admitted := e.After.Admit(door.Traffic, door.Host)
 			if len(admitted) == 0 {
@@ -83,6 +87,15 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 		}
 	}
 	return found
+}
+
+// mayBeWide returns a test that some rule must pass if that many rules are to admit a broad range between them.
+// Most firewalls have no such rule, and need no closer look.
+func mayBeWide(rules int) func(rule.Rule) bool {
+	return func(r rule.Rule) bool {
+		spare := bits.Len(uint(rules * len(r.Sources)))
+		return slices.ContainsFunc(r.Sources, func(s rule.Source) bool { return s.Kind != rule.Range || s.Prefix.Bits() <= s.Family.BroadBits()+spare })
+	}
 }
 
 // widens reports whether some port of the door passes the test after the edit and admits public addresses that it did

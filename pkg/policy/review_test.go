@@ -73,6 +73,10 @@ func TestReview(t *testing.T) {
 		return fmt.Sprintf("secgroups.dev/last-applied: %q", value)
 	}
 	const a, b = "192.0.2.0/24", "203.0.113.0/24"
+	var sixteens []string
+	for i := range 257 {
+		sixteens = append(sixteens, fmt.Sprintf("%d.%d.0.0/16", 20+i%2*2, i/2))
+	}
 	allowed := func(list string) string { return "apiServerLoadBalancer: {allowedCIDRs: [" + list + "]}" }
 	denyAll, allowAll := nsgRule("deny", 300, "22", "*", "action: Deny"), nsgRule("all", 400, "22", "Internet", "")
 	for _, c := range []struct{ name, old, new, want string }{
@@ -85,6 +89,7 @@ func TestReview(t *testing.T) {
 		{"an annotation accepts no other list", "", ssh("0.0.0.0/0", "secgroups.dev/allow-world: '443'"), "world-open"},
 		{"a /8 is not broad", "", ssh("8.0.0.0/8"), ""},
 		{"more than a /8 is broad", "", ssh("8.0.0.0/8, " + a), "broad-range"},
+		{"so are many small ranges", "", ssh(strings.Join(sixteens, ", ")), "broad-range"},
 		{"private ranges are not broad", "", ssh("10.0.0.0/8, 172.16.0.0/12, 'fc00::/7'"), ""},
 		{"an IPv6 /15 is broad", "", ssh("'2002::/15'"), "broad-range"},
 		{"what was open already is not reported", ssh("0.0.0.0/0"), ssh("0.0.0.0/0, " + a), ""},

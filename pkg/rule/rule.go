@@ -113,8 +113,11 @@ func (r *Rule) Key() Key {
 func (r *Rule) Same(o *Rule) bool {
 	return r.Egress == o.Egress && r.Deny == o.Deny && r.Priority == o.Priority && r.Traffic == o.Traffic &&
 		slices.Equal(r.MorePorts, o.MorePorts) && slices.Equal(r.SourcePorts, o.SourcePorts) &&
-		slices.Equal(sourceKeys(r.Sources), sourceKeys(o.Sources)) &&
-		slices.Equal(sourceKeys(r.Destinations), sourceKeys(o.Destinations))
+		sameSources(r.Sources, o.Sources) && sameSources(r.Destinations, o.Destinations)
+}
+
+func sameSources(a, b []Source) bool {
+	return slices.Equal(a, b) || slices.Equal(sourceKeys(a), sourceKeys(b))
 }
 
 func sourceKeys(sources []Source) []Source {

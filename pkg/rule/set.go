@@ -150,12 +150,17 @@ func (s Set) Share(family Family) float64 {
 // World reports whether the set holds every public address of the family.
 func (s Set) World(family Family) bool { return s.Covers(Public(family)) }
 
-// Broad reports whether the set holds more public addresses than an IPv4 /8 or an IPv6 /16.
-func (s Set) Broad(family Family) bool {
-	limit := math.Ldexp(1, -8)
-	if family == IPv6 {
-		limit = math.Ldexp(1, -16)
+// BroadBits returns the length of the largest prefix that is not yet broad.
+func (f Family) BroadBits() int {
+	if f == IPv6 {
+		return 16
 	}
+	return 8
+}
+
+// Broad reports whether the set holds more public addresses than a prefix of BroadBits.
+func (s Set) Broad(family Family) bool {
+	limit := math.Ldexp(1, -family.BroadBits())
 	return s.Share(family) > limit && s.Intersect(Public(family)).Share(family) > limit
 }
 

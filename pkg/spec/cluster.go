@@ -143,7 +143,8 @@ func (c *Cluster) Firewall() []*rule.Target {
 
 // Description is what we write on the cluster's rules, where the installer leaves that to us.
 func (c *Cluster) Description() string {
-	return fmt.Sprintf("%s (%.200s)", rule.Mark, c.Name)
+	const maxName = 200 // names are ASCII
+	return rule.Mark + " (" + c.Name[:min(len(c.Name), maxName)] + ")"
 }
 
 // RunFirst is the error for a cloud that does not have the spec's topology.

@@ -111,10 +111,10 @@ func (c *cluster) read(labelled, unlabelled, clusters []*document.Object) error 
 	if err := c.readLists(); err != nil {
 		return err
 	}
-	for _, l := range c.lists() {
-		claim := plan.Claim{Target: &rule.Target{Ref: spec.Group(string(l.list))}}
-		c.place(&claim, l, true, c.traffic(l)...)
-		c.Intent = append(c.Intent, claim)
+	c.Intent = make([]plan.Claim, len(plan.Lists))
+	for i, l := range c.lists() {
+		c.Intent[i].Target = &rule.Target{Ref: spec.Group(string(l.list))}
+		c.place(&c.Intent[i], l, true, c.traffic(l)...)
 	}
 	switch c.Account.Cloud {
 	case cloud.OpenStack:
