@@ -261,8 +261,14 @@ func BenchmarkCommands(b *testing.B) {
 	for _, m := range append(slices.Clone(worlds), kopsAzureWorld, capzWorld) {
 		for _, n := range []int{5, 50} {
 			w := m.make(b)
-			const limit = "--aws-rule-limit=200"
-			w.sync(0, w.spec(both(hosts(n)...)), limit)
+			spec := func(first int) string {
+				api := n
+				if m.name == kopsAWSWorld.name {
+					api = min(n, 25) // more would not fit in a group
+				}
+				return w.spec(lists{hosts(first + n)[first:], hosts(first + api)[first:]})
+			}
+			w.sync(0, spec(0))
 			took := func(args ...string) time.Duration {
 				var runs samples
 				for range rounds {
@@ -274,12 +280,12 @@ func BenchmarkCommands(b *testing.B) {
 				}
 				return runs.median().took
 			}
-			cells := []any{m.name, n, took("check"), took("groups"), took("audit"), took("diff", limit), len(w.proxy.Calls())}
+			cells := []any{m.name, n, took("check"), took("groups"), took("audit"), took("diff"), len(w.proxy.Calls())}
 			if m.name == kopsAWSWorld.name {
 				atMost(b, "reads on AWS", len(w.proxy.Calls()), 2)
 			}
-			w.write("cluster.yaml", w.spec(both(hosts(n + 1)[1:]...)))
-			row(append(cells, w.measure(w.proxy, 0, "sync", "--yes", "-f", "cluster.yaml", limit).took, w.measure(w.proxy, 0, "undo", "--yes").took)...)
+			w.write("cluster.yaml", spec(1))
+			row(append(cells, w.measure(w.proxy, 0, "sync", "--yes", "-f", "cluster.yaml").took, w.measure(w.proxy, 0, "undo", "--yes").took)...)
 		}
 	}
 }

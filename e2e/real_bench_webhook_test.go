@@ -118,14 +118,17 @@ func BenchmarkWebhook(b *testing.B) {
 	dir, certificate := certDir(b)
 	developer(b, ".").start("go", "build", "-o", u.home, "./internal/floorwebhook").wait().exits(0)
 	ours, floor := u.startReviewer("secgroups-webhook", dir, certificate), u.startReviewer("./floorwebhook", dir, certificate)
-	spec := asStored(b, readFile(b, "testdata/kops-openstack/public/after.yaml"))
+	typed := readFile(b, "testdata/kops-openstack/public/after.yaml")
+	stored := asStored(b, typed)
 	header("Edit", "Floor, reviews/s", "Ours", "Ratio", "Floor, p99", "Ours", "Ratio", "MiB")
-	for _, edit := range []struct{ name, old string }{
-		{"Another field changes", replace(b, spec, "\n  channel: none", "\n  channel: stable")},
-		{"A range leaves", replace(b, spec, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n")},
+	for _, edit := range []struct{ name, spec, is, was string }{
+		{"Another field changes", stored, "\n  channel: none", "\n  channel: stable"},
+		{"A range leaves", stored, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n"},
+		{"Another field changes; no managed fields", typed, "\n  channel: none", "\n  channel: stable"},
+		{"A range leaves; no managed fields", typed, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n"},
 	} {
 		const reviews, turns = 100_000, 20
-		body := update(b, edit.old, spec)
+		body := update(b, replace(b, edit.spec, edit.is, edit.was), edit.spec)
 		var total [2]time.Duration
 		var each [2][]time.Duration
 		for range turns {

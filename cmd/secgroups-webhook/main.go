@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
@@ -31,6 +32,10 @@ func main() {
 		os.Exit(2)
 	}
 
+	// The live heap is a few MiB, so by default the collector would run every few hundred reviews.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(150)
+	}
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	if err := webhook.Run(signals.SetupSignalHandler(), o, log); err != nil {
 		log.Error("stopped", "error", err.Error())

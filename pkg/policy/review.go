@@ -43,7 +43,10 @@ func Review(c, old *spec.Cluster) []finding.Finding {
 	}
 	for _, baseline := range baselines {
 		live, mistakes := c.Installer.Settle(baseline)
-		findings = append(append(findings, mistakes...), staleFindings(c, compare(c.Intent, after, oldIntent, live))...)
+		if !slices.Equal(live, before) {
+			edits, before = compare(c.Intent, after, oldIntent, live), live
+		}
+		findings = append(append(findings, mistakes...), staleFindings(c, edits)...)
 	}
 	return locate(c, findings)
 }
@@ -94,6 +97,9 @@ func compare(intent []plan.Claim, after []*rule.Target, oldIntent []plan.Claim, 
 func lockouts(edits []plan.Edit, s *spec.Settings) []finding.Finding {
 	var findings []finding.Finding
 	for _, list := range plan.Lists {
+		if list == plan.NodePorts && s.RequireAccess == nil {
+			continue
+		}
 		all := passagesOf(edits, list)
 		if list != plan.NodePorts && all.closes() {
 			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.door().Field,

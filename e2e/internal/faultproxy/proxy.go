@@ -57,8 +57,9 @@ type Proxy struct {
 
 // New returns a proxy that stops with the test.
 func New(t testing.TB) *Proxy {
-	transport := &http.Transport{MaxIdleConnsPerHost: 64, DisableCompression: true}
-	t.Cleanup(transport.CloseIdleConnections)
+	// Neutron writes a reply's head and body apart. On a connection that is reused, the body can then wait 40 ms for a
+	// delayed ACK, and the proxy would add more than it is told to.
+	transport := &http.Transport{DisableKeepAlives: true, DisableCompression: true}
 	return &Proxy{t: t, client: &http.Client{Transport: transport}, fronts: map[string]string{}}
 }
 
