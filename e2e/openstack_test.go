@@ -26,8 +26,9 @@ type openStack struct {
 
 	authURL, name, password, token, project, userID string
 	neutron, octavia, swift                         string
-	networkID, subnetID                             string
-	hasListeners                                    bool
+	// network returns where ports and load balancers go.
+	network      func() (networkID, subnetID string)
+	hasListeners bool
 }
 
 type neutronRule = openstacksim.Rule

@@ -143,9 +143,10 @@ func TestDenyMode(t *testing.T) {
 
 	t.Log("CAPO")
 	capo := func(l lists) string {
-		return annotated(t, replace(t, capoSpec(l), capoStatus, ""), "example.com/note", "")
+		return annotated(t, replace(t, capoSpec(l), capoStatus, ""), "secgroups.dev/allow-world", "built-in")
 	}
-	a.apply(0, replace(t, capo(both(office, branch)), "example.com/note: ''", "secgroups.dev/allow-world: '6443'")).says("built-in rule", "accepted")
+	a.apply(1, replace(t, capoSpec(both(office)), capoStatus, "")).says("accept it with secgroups.dev/allow-world=built-in")
+	a.apply(0, capo(both(office, branch))).says("built-in rule", "accepted")
 	a.apply(0, capo(both(office))).omits("stale-rule")
 	a.apply(1, capo(lists{ssh: []string{office}})).says("an empty list opens the API to everyone")
 

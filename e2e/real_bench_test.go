@@ -65,6 +65,18 @@ func (all samples) median() sample {
 
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
+// roundTrips returns the length of the longest chain of calls, after login, of which each began when the last had ended.
+func roundTrips(calls []faultproxy.Call) (n int) {
+	slices.SortFunc(calls, func(a, b faultproxy.Call) int { return a.End.Compare(b.End) })
+	var free time.Time
+	for _, c := range calls {
+		if !c.Login && c.Start.After(free) {
+			n, free = n+1, c.End
+		}
+	}
+	return n
+}
+
 func timed(proxy *faultproxy.Proxy, run func()) sample {
 	proxy.Set(faultproxy.Delay(latency))
 	start := time.Now()

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -51,16 +52,11 @@ func newOpenStack(t testing.TB) *openStack {
 		}
 	}
 	o := connectOpenStack(t, keystone, name, labPassword)
-	o.admin = admin
+	o.admin, o.network = admin, sync.OnceValues(func() (networkID, subnetID string) {
+		networkID = o.create(o.neutron+"/networks", "network", object{"name": "test"})
+		return networkID, o.create(o.neutron+"/subnets", "subnet", object{"network_id": networkID, "cidr": "10.0.0.0/22", "ip_version": 4})
+	})
 	return o
-}
-
-func (o *openStack) network() (networkID, subnetID string) {
-	if o.networkID == "" {
-		o.networkID = o.create(o.neutron+"/networks", "network", object{"name": "test"})
-		o.subnetID = o.create(o.neutron+"/subnets", "subnet", object{"network_id": o.networkID, "cidr": "10.0.0.0/22", "ip_version": 4})
-	}
-	return o.networkID, o.subnetID
 }
 
 func freePort(t testing.TB) string {

@@ -27,18 +27,6 @@ func (o *openStack) hasGroups(want ...string) {
 	equal(o.t, "groups", slices.Sorted(slices.Values(names)), want)
 }
 
-// roundTrips returns the length of the longest chain of calls, after login, of which each began when the last had ended.
-func roundTrips(calls []faultproxy.Call) (n int) {
-	slices.SortFunc(calls, func(a, b faultproxy.Call) int { return a.End.Compare(b.End) })
-	var free time.Time
-	for _, c := range calls {
-		if !c.Login && c.Start.After(free) {
-			n, free = n+1, c.End
-		}
-	}
-	return n
-}
-
 func TestTectonicModes(t *testing.T) {
 	t.Parallel()
 	o := newOpenStack(t)
@@ -196,6 +184,9 @@ func TestSharedGroup(t *testing.T) {
 	o.sync(0, set("one", office)+"---\n"+set("two", office))
 	o.sync(0, set("three", office))
 	o.hasGroups("office", "one_own", "three_own", "two_own")
+	// Users' clouds store these marks, so they must not change.
+	equal(t, "marks", []string{o.group("one_own").Description, o.group("office").Description},
+		[]string{"managed by secgroups; set=one", "managed by secgroups; shared def=9475ed2f5961 sets=one,three,two"})
 	o.refuses(set("one", office) + "---\n" + set("two", branch)).says("defines shared group office differently")
 	o.refuses(set("one", branch)).says("defined differently by set three, two")
 	o.sync(0, setSpec("three", lists{}, "  groups: [{name: own}]\n")+"---\n"+set("one", branch)+"---\n"+set("two", branch))

@@ -31,9 +31,6 @@ func newOpenStack(t testing.TB) *openStack {
 	must(t, err)
 	t.Cleanup(sim.Close)
 	o := connectOpenStack(t, sim.AuthURL(), openstacksim.Project, openstacksim.Password)
-	o.admin = o
+	o.admin, o.network = o, func() (string, string) { return "", "" } // its ports and load balancers need none
 	return o
 }
-
-// network does nothing: the simulator's ports and load balancers need none.
-func (*openStack) network() (networkID, subnetID string) { return "", "" }

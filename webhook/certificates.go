@@ -65,7 +65,7 @@ func newSelfIssued(namespace string, log *slog.Logger) (*selfIssued, error) {
 }
 
 func (s *selfIssued) run(ctx context.Context) error {
-	defer os.RemoveAll(s.dir)
+	defer os.RemoveAll(s.dir) //nolint:errcheck // it holds only the public certificate
 	informer, err := s.manager.GetCache().GetInformer(ctx, &corev1.Secret{})
 	if err != nil {
 		return err

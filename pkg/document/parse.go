@@ -53,8 +53,13 @@ func Parse(r io.Reader, origin string, place Place) ([]*Object, error) {
 
 func syntaxError(origin string, data []byte, err error) error {
 	hint := ""
-	if bytes.Contains(data, []byte("\n\t")) {
+	switch {
+	case bytes.Contains(data, []byte("\n\t")):
 		hint = "; YAML is indented with spaces, not tabs"
+	case bytes.Contains(data, []byte("\u00a0")):
+		hint = "; the file has non-breaking spaces, as text from a web page may: replace them with plain ones"
+	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
+		hint = "; remove the ``` lines around it"
 	}
 	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", origin, strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }

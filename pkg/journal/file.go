@@ -89,7 +89,7 @@ func Load(path string) (*Journal, error) {
 	switch {
 	case j.Kind != kind:
 		return nil, fmt.Errorf("%s is not an undo journal", path)
-	case j.Version != version:
+	case j.Version > version:
 		return nil, fmt.Errorf("%s has journal version %d, and this release reads version %d; upgrade secgroups", path, j.Version, version)
 	case err == nil:
 		err = j.validate()
@@ -101,6 +101,9 @@ func Load(path string) (*Journal, error) {
 }
 
 func (j *Journal) validate() error {
+	if j.Version != version {
+		return errors.New("it has no version")
+	}
 	for _, e := range j.Clusters {
 		if e == nil || slices.Contains(e.Targets, nil) {
 			return errors.New("an entry is empty")

@@ -119,7 +119,12 @@ func (x exposure) allowName() string {
 }
 
 func (x exposure) allowed(s *spec.Settings) bool {
-	return s.AllowWorld.Covers(listOf(x.door), x.door.Traffic)
+	return s.AllowWorld.Covers(listOf(x.door), x.door.Traffic) || s.AllowWorld.BuiltIn && x.builtIn()
+}
+
+// builtIn reports whether the cause is a rule that the installer adds whatever the spec says.
+func (x exposure) builtIn() bool {
+	return x.widest.Rule.Status == rule.Reserved && x.widest.Rule.Origin.Implied != ""
 }
 
 func (x exposure) subject() string {
@@ -144,12 +149,15 @@ func (x exposure) subject() string {
 // exposureFindings gives one finding for each cause, however many ports and targets it opens.
 func exposureFindings(found []exposure, s *spec.Settings) []finding.Finding {
 	var causes []finding.Finding
-	services := map[finding.Finding][]string{}
+	services, advice := map[finding.Finding][]string{}, map[finding.Finding]string{}
 	for _, x := range found {
 		cause := finding.Finding{ID: x.id, Field: x.widest.Rule.Origin.Field, Message: x.subject(),
 			Accepted: x.allowed(s) || x.widest.Rule.Status == rule.Accepted}
 		if services[cause] == nil {
 			causes = append(causes, cause)
+		}
+		if x.builtIn() && !cause.Accepted {
+			advice[cause] = fmt.Sprintf("; accept it with %s=%s", spec.AllowWorld, spec.BuiltIn)
 		}
 		if service := serviceOf(x.door); !slices.Contains(services[cause], service) {
 			services[cause] = append(services[cause], service)
@@ -160,7 +168,7 @@ func exposureFindings(found []exposure, s *spec.Settings) []finding.Finding {
 		if cause.ID == finding.BroadRange {
 			whom = "a large part of the internet"
 		}
-		causes[i].Message = fmt.Sprintf("%s opens %s to %s", cause.Message, some(services[cause]), whom)
+		causes[i].Message = fmt.Sprintf("%s opens %s to %s%s", cause.Message, some(services[cause]), whom, advice[cause])
 	}
 	return causes
 }

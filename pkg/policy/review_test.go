@@ -127,6 +127,7 @@ func TestReview(t *testing.T) {
 		{"CAPO removes a range at once", capo(allowed(a + ", " + b)), capo(allowed(a)), ""},
 		{"unless it is paused", capo(allowed(a + ", " + b)), capo(allowed(a), "cluster.x-k8s.io/paused: ''"), "stale-rule"},
 		{"OVN ignores the list", "", capo("apiServerLoadBalancer: {provider: ovn, allowedCIDRs: [" + a + "]}"), "world-open, not-enforced"},
+		{"accepting the built-in rules accepts no empty list", "", capo("managedSecurityGroups: {}, "+allowed(""), "secgroups.dev/allow-world: built-in"), "world-open accepted, world-open"},
 		{"CAPO's built-in API and bastion rules", "", capo("managedSecurityGroups: {}, bastion: {}"), "world-open, world-open"},
 	} {
 		t.Run(c.name, func(t *testing.T) {

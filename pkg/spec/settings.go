@@ -44,7 +44,12 @@ type Settings struct {
 type Allowance struct {
 	Lists []plan.List
 	Ports []rule.Traffic
+	// BuiltIn stands for the installer's own rules, which no field narrows. Their port would also cover a list on it.
+	BuiltIn bool
 }
+
+// BuiltIn is the word for Allowance.BuiltIn.
+const BuiltIn = "built-in"
 
 // Covers reports whether the allowance names the list, or all of the traffic.
 func (a Allowance) Covers(list plan.List, traffic rule.Traffic) bool {
@@ -109,6 +114,10 @@ func words(value string) []string {
 func readAllowance(c *Cluster, key, value string) Allowance {
 	var a Allowance
 	for _, word := range words(value) {
+		if word == BuiltIn {
+			a.BuiltIn = true
+			continue
+		}
 		if list, ok := listNames[strings.TrimPrefix(strings.ToLower(word), "spec.")]; ok {
 			a.Lists = append(a.Lists, list)
 			continue

@@ -2,6 +2,7 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/url"
@@ -133,12 +134,7 @@ func filters(key string, values []string) []url.Values {
 
 // Batches implements cloud.Driver. Neutron creates rules in bulk and deletes them one by one.
 func (*Driver) Batches(step plan.Step) []plan.Step {
-	size := len(step.Changes)
-	if step.Op == plan.AddRules {
-		size = maxBulk
-	} else if step.Op == plan.RemoveRules {
-		size = 1
-	}
+	size := cmp.Or(map[plan.Op]int{plan.AddRules: maxBulk, plan.RemoveRules: 1}[step.Op], len(step.Changes))
 	var batches []plan.Step
 	for changes := range slices.Chunk(step.Changes, size) {
 		batches = append(batches, step.With(changes))

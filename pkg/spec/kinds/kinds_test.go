@@ -70,7 +70,7 @@ func TestBadInput(t *testing.T) {
 		{"capo", "      portRangeMax: 22\n", "", "a range needs both ends"},
 		{"set", "fromGroups: [monitor]", "fromGroups: [monitr]", `f:14: spec.groups[0].rules[1].fromGroups[0]: the set has no group "monitr"`},
 		{"set", "fromGroups", "fromgroup", "spec.groups[0].rules[1].fromgroup: unknown field"},
-		{"set", "when: monitored", "when: monitord", `the set has no feature "monitord"`},
+		{"set", "when: monitored", "when: watched", `the set has no feature "watched"`},
 		{"set", "monitored: true", "monitored: true\n    other: true", "spec.features.other: unknown feature"},
 		{"set", "from: [sshAccess]", "from: [sshAcess]", "did you mean sshAccess?"},
 		{"set", ", from: [sshAccess]", "", "the rule names no one"},
