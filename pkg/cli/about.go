@@ -44,7 +44,7 @@ func newProfile(s streams) *cobra.Command {
 	return &cobra.Command{
 		Use:       "profile NAME",
 		Short:     "Print a profile as an ordinary SecurityGroupSet, to extend",
-		Example:   "  kubectl secgroups profile tectonic > set.yaml",
+		Example:   "  kubectl secgroups profile tectonic > mine.yaml",
 		Args:      cobra.ExactArgs(1),
 		ValidArgs: []string{groupset.Tectonic},
 		RunE: func(_ *cobra.Command, args []string) error {
