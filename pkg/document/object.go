@@ -46,6 +46,8 @@ type Object struct {
 	Err error `json:"-"`
 
 	node *yaml.Node
+	// index fills as fields are looked up, so one goroutine at a time may use an object from a file.
+	index keyIndex
 }
 
 // Metadata is the part of an object's metadata that we use.

@@ -25,10 +25,15 @@ const (
 	MaxEntries = 50_000
 )
 
-// Parse reads every document in a file, and the items of every List. Text may be UTF-8, or UTF-16 with a byte order
-// mark. An error means that some object may be missing, so none is returned.
+// UTF8 reads text that is UTF-8, or UTF-16 with a byte order mark.
+func UTF8(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+}
+
+// Parse reads every document in a file, and the items of every List. An error means that some object may be missing,
+// so none is returned.
 func Parse(r io.Reader, origin string, place Place) ([]*Object, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder())), MaxBytes+1))
+	data, err := io.ReadAll(io.LimitReader(UTF8(r), MaxBytes+1))
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", origin, err)
 	}
@@ -73,8 +78,9 @@ type parser struct {
 
 // add reads one document. The items of a typed list may leave out their API version and kind.
 func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error {
-	apiVersion, kind = cmp.Or(scalar(node, "apiVersion"), apiVersion), cmp.Or(scalar(node, "kind"), kind)
-	items, _ := locate(node, "items")
+	index := keyIndex{}
+	apiVersion, kind = cmp.Or(index.scalar(node, "apiVersion"), apiVersion), cmp.Or(index.scalar(node, "kind"), kind)
+	items, _ := index.locate(node, "items")
 	if node.Kind == yaml.SequenceNode {
 		items = node
 	} else if !strings.HasSuffix(kind, "List") {
@@ -95,7 +101,7 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error 
 		return nil
 	}
 
-	o := &Object{Origin: p.origin, Place: p.place, node: node}
+	o := &Object{Origin: p.origin, Place: p.place, node: node, index: index}
 	data, err := p.toJSON(node)
 	if errors.Is(err, errLimit) {
 		return err
@@ -105,10 +111,10 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error 
 	}
 	o.APIVersion, o.Kind = apiVersion, kind
 	if o.Err != nil { // what a caller needs to tell whether it wants the object
-		o.Metadata = Metadata{Name: Text(scalar(node, "metadata.name")),
-			Namespace: Text(scalar(node, "metadata.namespace")), Labels: map[string]Text{}}
+		o.Metadata = Metadata{Name: Text(index.scalar(node, "metadata.name")),
+			Namespace: Text(index.scalar(node, "metadata.namespace")), Labels: map[string]Text{}}
 		for _, key := range o.Keys("metadata.labels") {
-			o.Metadata.Labels[key] = Text(scalar(node, Field("metadata.labels", key)))
+			o.Metadata.Labels[key] = Text(index.scalar(node, Field("metadata.labels", key)))
 		}
 	}
 	p.objects = append(p.objects, o)

@@ -26,7 +26,7 @@ func (o *Object) Line(path string) int {
 	if o.node == nil || o.Place == APIServer {
 		return 0
 	}
-	_, line := locate(o.node, path)
+	_, line := o.index.locate(o.node, path)
 	return line
 }
 
@@ -35,7 +35,7 @@ func (o *Object) Keys(path string) []string {
 	if o.node == nil {
 		return nil
 	}
-	node, _ := locate(o.node, path)
+	node, _ := o.index.locate(o.node, path)
 	if node == nil || node.Kind != yaml.MappingNode {
 		return nil
 	}
@@ -46,7 +46,10 @@ func (o *Object) Keys(path string) []string {
 	return keys
 }
 
-func locate(node *yaml.Node, path string) (found *yaml.Node, line int) {
+// keyIndex holds the places of the keys in each large block that has been searched.
+type keyIndex map[*yaml.Node]map[string]int
+
+func (index keyIndex) locate(node *yaml.Node, path string) (found *yaml.Node, line int) {
 	line = node.Line
 	for path != "" {
 		var step string
@@ -57,7 +60,7 @@ func locate(node *yaml.Node, path string) (found *yaml.Node, line int) {
 			step, path = path[:end], path[end:]
 		}
 		path = strings.TrimPrefix(path, ".")
-		key, value := child(node, step)
+		key, value := index.child(node, step)
 		if value == nil {
 			return nil, line
 		}
@@ -67,18 +70,40 @@ func locate(node *yaml.Node, path string) (found *yaml.Node, line int) {
 }
 
 // child returns the value under a key or an index, and the node on whose line it starts.
-func child(node *yaml.Node, step string) (key, value *yaml.Node) {
+func (index keyIndex) child(node *yaml.Node, step string) (key, value *yaml.Node) {
 	if node.Kind == yaml.SequenceNode {
 		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(node.Content) {
 			return node.Content[i], resolve(node.Content[i])
 		}
 	}
-	for i := 0; node.Kind == yaml.MappingNode && i < len(node.Content); i += 2 {
-		if node.Content[i].Value == step {
-			return node.Content[i], resolve(node.Content[i+1])
+	if node.Kind != yaml.MappingNode {
+		return nil, nil
+	}
+	i, ok := index.find(node, step)
+	if !ok {
+		return nil, nil
+	}
+	return node.Content[i], resolve(node.Content[i+1])
+}
+
+func (index keyIndex) find(block *yaml.Node, key string) (place int, ok bool) {
+	const few = 128
+	if len(block.Content) <= few {
+		for i := 0; i < len(block.Content); i += 2 {
+			if block.Content[i].Value == key {
+				return i, true
+			}
+		}
+		return 0, false
+	}
+	if index[block] == nil {
+		index[block] = make(map[string]int, len(block.Content)/2)
+		for i := len(block.Content) - 2; i >= 0; i -= 2 {
+			index[block][block.Content[i].Value] = i
 		}
 	}
-	return nil, nil
+	place, ok = index[block][key]
+	return place, ok
 }
 
 func resolve(node *yaml.Node) *yaml.Node {
@@ -88,8 +113,8 @@ func resolve(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-func scalar(node *yaml.Node, path string) string {
-	if found, _ := locate(node, path); found != nil {
+func (index keyIndex) scalar(node *yaml.Node, path string) string {
+	if found, _ := index.locate(node, path); found != nil {
 		return found.Value
 	}
 	return ""
@@ -100,6 +125,6 @@ func (o *Object) Has(path string) bool {
 	if o.node == nil {
 		return false
 	}
-	found, _ := locate(o.node, path)
+	found, _ := o.index.locate(o.node, path)
 	return found != nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/natefinch/atomic"
 
+	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
@@ -80,12 +81,13 @@ func (j *Journal) Discard() error { return os.Remove(j.path) }
 
 // Load reads a journal.
 func Load(path string) (*Journal, error) {
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("reading the undo journal: %w", err)
 	}
+	defer file.Close()
 	j := &Journal{path: path}
-	err = json.Unmarshal(data, j)
+	err = json.UnmarshalRead(document.UTF8(file), j)
 	switch {
 	case j.Kind != kind:
 		return nil, fmt.Errorf("%s is not an undo journal", path)

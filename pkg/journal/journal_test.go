@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
 )
 
 func must[T any](value T, err error) T {
@@ -34,6 +37,18 @@ func TestVersion1OpensWhole(t *testing.T) {
 	}
 	if diff := cmp.Diff(stored, saved); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestAJournalThatWindowsSavedAgain(t *testing.T) {
+	stored, path := must(os.ReadFile("testdata/v1.json")), filepath.Join(t.TempDir(), "copy.json")
+	for _, e := range []encoding.Encoding{unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM)} {
+		if err := os.WriteFile(path, must(e.NewEncoder().Bytes(append(stored, "\r\n"...))), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if !reflect.DeepEqual(must(Load(path)).Clusters, must(Load("testdata/v1.json")).Clusters) {
+			t.Errorf("%s reads differently", e)
+		}
 	}
 }
 

@@ -92,7 +92,7 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 		desired[wanted[i].Key()] = &wanted[i]
 	}
 
-	e := Edit{Claim: *c, Before: c.Target.With(classify(c, desired, exceptions))}
+	e := Edit{Claim: *c, Before: c.Target.With(classify(c, desired, exceptions)).Indexed()}
 	if c.Delete != "" {
 		for i := range e.Before.Rules {
 			e.Before.Rules[i].Status = rule.Stale
@@ -125,7 +125,7 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 			after = insert(after, withStatus(*want, cmp.Or(want.Status, rule.Wanted)), c.Order)
 		}
 	}
-	e.After = c.Target.With(after)
+	e.After = c.Target.With(after).Indexed()
 
 	slices.SortStableFunc(e.Changes, compareChanges)
 	if group, ok := groupChange(c); ok {

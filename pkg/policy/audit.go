@@ -92,6 +92,9 @@ func From(l *spec.Layout, p plan.Plan, from netip.Prefix) []Access {
 		after := byKey(e.After.Rules)
 		denies := slices.DeleteFunc(slices.Clone(e.Before.Rules), func(r rule.Rule) bool { return !r.Deny })
 		for _, r := range e.Before.Rules {
+			if r.Deny || !slices.ContainsFunc(r.Sources, func(s rule.Source) bool { return s.Kind != rule.Range || s.Prefix.Overlaps(from) }) {
+				continue
+			}
 			alone := e.Before.With(append(slices.Clip(denies), r))
 			for _, traffic := range r.AllTraffic() {
 				for _, g := range alone.Admit(traffic, "") {

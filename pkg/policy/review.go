@@ -73,13 +73,13 @@ func compare(intent []plan.Claim, after []*rule.Target, oldIntent []plan.Claim, 
 	index := make(map[string]int, len(intent))
 	none := &rule.Target{}
 	for i := range intent {
-		edits[i], index[intent[i].Target.Name] = plan.Edit{Claim: intent[i], Before: none, After: after[i]}, i
+		edits[i], index[intent[i].Target.Name] = plan.Edit{Claim: intent[i], Before: none, After: after[i].Indexed()}, i
 	}
 	for _, t := range before {
 		if _, ok := index[t.Name]; !ok {
 			index[t.Name], edits = len(edits), append(edits, plan.Edit{Claim: plan.Claim{Target: t}, After: none})
 		}
-		edits[index[t.Name]].Before = t
+		edits[index[t.Name]].Before = t.Indexed()
 	}
 	for i := range oldIntent {
 		at, ok := index[oldIntent[i].Target.Name]
@@ -114,71 +114,12 @@ func lockouts(edits []plan.Edit, s *spec.Settings) []finding.Finding {
 	return findings
 }
 
-// staleFindings reports who can get in before, where that is what stays live, and is not in the spec. It judges by
-// addresses, so that splitting a range takes nothing away.
-func staleFindings(c *spec.Cluster, edits []plan.Edit) []finding.Finding {
-	var findings []finding.Finding
-	for i := range edits {
-		e := &edits[i]
-		for _, door := range changedDoors(e) {
-			for _, piece := range rule.Split(door.Traffic, e.Before, e.After) {
-				for _, g := range e.Before.Admit(piece, "").Beyond(e.After.Admit(piece, "")) {
-					if g.Rule.Status == rule.Reserved || g.Source == rule.Closed {
-						continue
-					}
-					message := fmt.Sprintf("%s still reaches %s; run %s", g.Who(), serviceOf(door), c.SyncCommand())
-					if c.Caveat != "" {
-						message += " (" + c.Caveat + ")"
-					}
-					findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: door.Field, Message: message})
-				}
-			}
-		}
-	}
-	return findings
-}
-
-// changedDoors returns a door for the traffic of each rule that is on only one side of the edit and could take
-// access away: an Allow that went, or a Deny that came.
-func changedDoors(e *plan.Edit) []plan.Door {
-	var doors []plan.Door
-	seen := map[rule.Traffic]bool{}
-	collect := func(from, other *rule.Target, deny bool) {
-		var kept map[rule.Key]*rule.Rule
-		for i := range from.Rules {
-			r := &from.Rules[i]
-			if r.Egress || r.Deny != deny || seen[r.Traffic] || i < len(other.Rules) && r.Same(&other.Rules[i]) {
-				continue
-			}
-			if kept == nil {
-				kept = byKey(other.Rules)
-			}
-			if twin := kept[r.Key()]; twin == nil || !r.Same(twin) {
-				seen[r.Traffic], doors = true, append(doors, doorFor(e, r.Traffic))
-			}
-		}
-	}
-	collect(e.Before, e.After, false)
-	collect(e.After, e.Before, true)
-	return doors
-}
-
 func byKey(rules []rule.Rule) map[rule.Key]*rule.Rule {
 	keyed := make(map[rule.Key]*rule.Rule, len(rules))
 	for i := range rules {
 		keyed[rules[i].Key()] = &rules[i]
 	}
 	return keyed
-}
-
-func doorFor(e *plan.Edit, traffic rule.Traffic) plan.Door {
-	for _, door := range e.Doors {
-		if door.Traffic.Ports == traffic.Ports && door.Traffic.Overlaps(traffic) {
-			door.Traffic = traffic
-			return door
-		}
-	}
-	return plan.Door{Traffic: traffic, Field: "spec"}
 }
 
 // locate sorts findings, and gives each its file and line.

@@ -19,67 +19,42 @@ type Admission []Grant
 // Admit returns who can reach at least one port of the traffic. With a host, which is the name of an application
 // security group, it answers for that group's members; without, for any host behind the target.
 func (t *Target) Admit(traffic Traffic, host string) Admission {
-	var rules, denies []*Rule
-	for i := range t.Rules {
-		if r := &t.Rules[i]; !r.Egress && r.Matches(traffic) && r.mayReach(host) {
-			rules = append(rules, r)
-			if r.Deny {
-				denies = append(denies, r)
-			}
-		}
+	rules := slices.DeleteFunc(t.matching(traffic), func(r *Rule) bool { return !r.mayReach(host) })
+	if !slices.ContainsFunc(rules, func(r *Rule) bool { return r.Deny }) {
+		return t.grants(rules)
 	}
-	if len(denies) == 0 {
-		return t.firstMatch(rules, traffic, host)
-	}
+	denies := slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !r.Deny })
 	slices.SortStableFunc(rules, func(a, b *Rule) int { return cmp.Compare(a.Priority, b.Priority) })
 
 	// Within a piece, each Deny covers all ports or none.
-	type grantKey struct {
-		rule   *Rule
-		source Source
-	}
-	var all Admission
-	index := map[grantKey]int{}
+	offered := t.grants(rules)
+	passed := make(Admission, len(offered))
 	for _, piece := range split(traffic, denies) {
-		for _, g := range t.firstMatch(rules, piece, host) {
-			if i, ok := index[grantKey{g.Rule, g.Source}]; ok {
-				all[i].Addresses = Union(all[i].Addresses, g.Addresses)
+		b := newBarrier(denies, piece)
+		for i, g := range offered {
+			if whole := passed[i].Rule != nil && passed[i].Addresses.Covers(g.Addresses); whole || !g.Rule.Matches(piece) {
 				continue
 			}
-			index[grantKey{g.Rule, g.Source}] = len(all)
-			all = append(all, g)
+			if g, ok := b.pass(g, host); ok {
+				passed[i] = Grant{g.Rule, g.Source, Union(passed[i].Addresses, g.Addresses)}
+			}
+		}
+	}
+	return slices.DeleteFunc(passed, func(g Grant) bool { return g.Rule == nil })
+}
+
+// grants returns what the Allows among the rules would admit if there were no Deny.
+func (t *Target) grants(rules []*Rule) Admission {
+	all := make(Admission, 0, len(rules))
+	for _, r := range rules {
+		if r.Deny {
+			continue
+		}
+		for _, s := range r.Sources {
+			all = append(all, Grant{r, s, t.addresses(s)})
 		}
 	}
 	return all
-}
-
-// firstMatch walks rules in order of priority.
-func (t *Target) firstMatch(rules []*Rule, traffic Traffic, host string) Admission {
-	admitted := make(Admission, 0, len(rules))
-	var denied barrier
-	var partial []*Rule // Denies that stop only some Allows
-	for _, r := range rules {
-		switch {
-		case !r.Matches(traffic):
-		case r.Deny && r.stops(&Rule{}, host):
-			denied = denied.with(r)
-		case r.Deny:
-			partial = append(partial, r)
-		default:
-			ahead := denied
-			for _, deny := range partial {
-				if deny.stops(r, host) {
-					ahead = ahead.with(deny)
-				}
-			}
-			for _, s := range r.Sources {
-				if addresses, ok := ahead.pass(s, t.addresses(s)); ok {
-					admitted = append(admitted, Grant{r, s, addresses})
-				}
-			}
-		}
-	}
-	return admitted
 }
 
 func (t *Target) addresses(s Source) Set {
@@ -87,31 +62,6 @@ func (t *Target) addresses(s Source) Set {
 		return t.Lists[s.ID]
 	}
 	return s.Addresses()
-}
-
-// barrier is what the Denies so far stop.
-type barrier struct {
-	addresses Set
-	named     []Source
-}
-
-func (b barrier) with(deny *Rule) barrier {
-	sets := []Set{b.addresses}
-	for _, s := range deny.Sources {
-		sets = append(sets, s.Addresses())
-		if s.Kind != Range {
-			b.named = append(slices.Clip(b.named), s.Key())
-		}
-	}
-	return barrier{Union(sets...), b.named}
-}
-
-func (b barrier) pass(s Source, addresses Set) (Set, bool) {
-	if addresses.Empty() {
-		return Set{}, !slices.Contains(b.named, s.Key()) && !b.addresses.Covers(everything)
-	}
-	left := addresses.Minus(b.addresses)
-	return left, !left.Empty()
 }
 
 // mayReach reports whether the rule can apply to the host. A public destination cannot: Azure filters after it has
@@ -125,28 +75,6 @@ func (r *Rule) mayReach(host string) bool {
 	})
 }
 
-// stops reports whether a Deny applies to every source port and destination that an Allow does. A Deny that stops
-// less is taken to stop nothing, so that we never report an open port as closed.
-func (r *Rule) stops(allow *Rule, host string) bool {
-	if len(r.SourcePorts) > 0 && !slices.Equal(r.SourcePorts, allow.SourcePorts) {
-		return false
-	}
-	reachesAll := func(d Source) bool {
-		return d.Kind == Group && d.Name == host || d.isTag("VirtualNetwork") || d == From(IPv4.Everywhere())
-	}
-	if len(r.Destinations) == 0 || slices.ContainsFunc(r.Destinations, reachesAll) {
-		return true
-	}
-	for _, d := range allow.Destinations {
-		if !slices.ContainsFunc(r.Destinations, func(own Source) bool {
-			return own.Key() == d.Key() || d.Kind == Range && own.Addresses().Covers(d.Addresses())
-		}) {
-			return false
-		}
-	}
-	return len(allow.Destinations) > 0
-}
-
 // Split cuts traffic into pieces within which the targets treat all ports alike.
 func Split(traffic Traffic, targets ...*Target) []Traffic {
 	if traffic.Ports.From == traffic.Ports.To && traffic.Ports != AllPorts && traffic.Protocol != AnyProtocol {
@@ -154,11 +82,7 @@ func Split(traffic Traffic, targets ...*Target) []Traffic {
 	}
 	var rules []*Rule
 	for _, t := range targets {
-		for i := range t.Rules {
-			if r := &t.Rules[i]; !r.Egress && r.Matches(traffic) {
-				rules = append(rules, r)
-			}
-		}
+		rules = append(rules, t.matching(traffic)...)
 	}
 	return split(traffic, rules)
 }

@@ -3,6 +3,7 @@ package rule_test
 import (
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -89,4 +90,40 @@ func TestAdmitAgainstAModel(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAnIndexChangesNoAnswer(t *testing.T) {
+	traffic := rapid.Custom(func(t *rapid.T) rule.Traffic {
+		protocol := rapid.SampledFrom([]rule.Protocol{rule.TCP, rule.UDP, rule.AnyProtocol, rule.ICMP}).Draw(t, "protocol")
+		from := rapid.IntRange(rule.Unset, 65535).Draw(t, "from")
+		return rule.NewTraffic(protocol, from, min(65535, from+rapid.IntRange(0, 65535).Draw(t, "width")))
+	})
+	property.Check(t, func(t *rapid.T) {
+		plain := &rule.Target{}
+		for _, each := range rapid.SliceOfN(traffic, 40, 80).Draw(t, "rules") {
+			r := rule.Allow(each, rule.Source{Kind: rule.Anyone})
+			if more := traffic.Draw(t, "more"); more.Protocol == rule.TCP && each.Protocol == rule.TCP {
+				r.MorePorts = []rule.Ports{more.Ports}
+			}
+			plain.Rules = append(plain.Rules, r)
+		}
+		indexed := plain.Indexed()
+		for _, asked := range rapid.SliceOfN(traffic, 20, 20).Draw(t, "asked") {
+			got, want := indexed.Admit(asked, ""), plain.Admit(asked, "")
+			if !slices.EqualFunc(got, want, func(a, b rule.Grant) bool { return a.Rule == b.Rule }) {
+				t.Fatalf("%s: %d rules admit it, and should be %d", asked, len(got), len(want))
+			}
+		}
+	})
+}
+
+func TestADenyStopsATagOnlyByNameOrWithEveryone(t *testing.T) {
+	tag := func(name string) rule.Source { return rule.Source{Kind: rule.ServiceTag, Name: name} }
+	for denied, stops := range map[rule.Source]bool{tag("storage"): true, {Kind: rule.Anyone}: true, tag("Sql"): false, rule.From(rule.IPv4.Everywhere()): false} {
+		deny, allow := rule.Allow(rule.TCPPort(22), denied), rule.Allow(rule.TCPPort(22), tag("Storage"))
+		deny.Deny, deny.Priority, allow.Priority = true, 100, 200
+		if got := (&rule.Target{Rules: []rule.Rule{allow, deny}}).Admit(rule.TCPPort(22), ""); (len(got) == 0) != stops {
+			t.Errorf("behind a Deny of %s, %d sources get in", denied, len(got))
+		}
+	}
 }

@@ -62,12 +62,14 @@ type Target struct {
 	Lists map[string]Set
 	// Raw is the cloud's own copy of a target that is written whole.
 	Raw json.RawMessage
+
+	index *portIndex
 }
 
 // With returns a copy of the target that holds other rules.
 func (t *Target) With(rules []Rule) *Target {
 	changed := *t
-	changed.Rules = rules
+	changed.Rules, changed.index = rules, nil
 	return &changed
 }
 

@@ -78,6 +78,9 @@ func DecodeApplied(text string) ([]*rule.Target, error) {
 			}
 			rules[i].Status = rule.Wanted
 		}
+		if err := checkPortRanges(name, rules); err != nil {
+			return nil, fmt.Errorf("cannot be read: %w", err)
+		}
 		targets = append(targets, &rule.Target{Ref: rule.Ref{Name: name}, Rules: rules})
 	}
 	return targets, nil

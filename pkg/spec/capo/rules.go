@@ -53,7 +53,7 @@ func (c *cluster) readRule(field string, in securityRule) []rule.Rule {
 		Spelling: rule.Spelling{Protocol: string(in.Protocol)}, Origin: rule.Origin{Field: field, Reason: cmp.Or(string(in.Name), "in the spec")}}
 
 	var sources []rule.Source
-	for _, role := range in.RemoteManagedGroups {
+	for _, role := range slices.Compact(slices.Sorted(slices.Values(in.RemoteManagedGroups))) {
 		if !slices.Contains(c.roles, role) {
 			return invalid("remoteManagedGroups", "%q is not one of this cluster's groups; use %s", role, strings.Join(c.roles, ", "))
 		}

@@ -137,7 +137,7 @@ func (c *cluster) groupName(s subnet) string {
 }
 
 func (c *cluster) addGroup(ref rule.Ref, field string, rules []rule.Rule, controlPlane bool) {
-	i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return claim.Target.Lookup() == ref.Lookup() })
+	i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return strings.EqualFold(claim.Target.Name, ref.Name) })
 	if i < 0 {
 		i = len(c.Intent)
 		c.Intent = append(c.Intent, plan.Claim{Target: &rule.Target{Ref: ref}, Desired: rules, Doors: c.doors(field, false)})
@@ -221,8 +221,8 @@ func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, 
 func (c *cluster) ownedNames(group string, earlier []*rule.Target) []string {
 	names := slices.Collect(maps.Keys(c.remembered[group]))
 	for _, t := range earlier {
-		for i := range t.Rules {
-			if strings.EqualFold(t.Name, group) {
+		if strings.EqualFold(t.Name, group) {
+			for i := range t.Rules {
 				names = append(names, t.Rules[i].Name)
 			}
 		}

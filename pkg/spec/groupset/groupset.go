@@ -30,6 +30,8 @@ const (
 	// Names must fit, with our mark, in Neutron's 255 characters.
 	maxName   = 120
 	maxGroups = 1000
+	// maxRules bounds the rules of all sets in one input, which a profile or a list multiplies.
+	maxRules = 1_000_000
 )
 
 var groupName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
@@ -71,14 +73,18 @@ type part struct {
 func Read(objects []*document.Object) []*spec.Cluster {
 	var clusters []*spec.Cluster
 	byCloud := map[string]*peers{}
+	rules := 0
 	for _, o := range objects {
 		if o.Group() != Group || o.Kind != Kind {
 			continue
 		}
 		s := &set{Cluster: spec.New(o, Kind, cloud.OpenStack), groups: map[string]*group{}, roles: map[string][]*group{}}
-		if s.Installer = s; s.Err == nil {
+		if s.Installer = s; rules > maxRules {
+			s.Err = o.Errorf("spec", "the sets before this one ask for more than %d rules between them; take fewer in one run", maxRules)
+		} else if s.Err == nil {
 			s.Err = s.read()
 		}
+		rules += s.rules
 		if s.Err == nil {
 			byCloud[s.Account.Profile] = cmp.Or(byCloud[s.Account.Profile], newPeers())
 			byCloud[s.Account.Profile].add(s)
@@ -173,8 +179,13 @@ func (s *set) declareGroups(p part) {
 // group returns the group that a field names.
 func (s *set) group(field, name string) *group {
 	if s.groups[name] == nil {
-		nearest, _ := spec.Nearest(name, slices.Sorted(maps.Keys(s.groups)))
-		s.Report(finding.InvalidEntry, field, "the set has no group %.60q; declare it, or did you mean %s?", name, nearest)
+		const guesses = 20 // each compares the name with every group's
+		advice := "declare it"
+		if len(s.Findings) < guesses && len(s.groups) > 0 {
+			nearest, _ := spec.Nearest(name, slices.Sorted(maps.Keys(s.groups)))
+			advice += ", or did you mean " + nearest + "?"
+		}
+		s.Report(finding.InvalidEntry, field, "the set has no group %.60q; %s", name, advice)
 	}
 	return s.groups[name]
 }

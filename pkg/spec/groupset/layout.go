@@ -94,11 +94,12 @@ func (s *set) Layout(snapshot *cloud.Snapshot, options spec.Options) (spec.Layou
 // idleDoors returns the doors of the set's lists, for a group that none of them is on.
 func (s *set) idleDoors() []plan.Door {
 	var doors []plan.Door
+	seen := map[rule.Traffic]bool{}
 	for _, g := range s.order {
 		for _, door := range g.claim.Doors {
 			door.Idle = true
-			if !slices.ContainsFunc(doors, func(d plan.Door) bool { return d.Traffic == door.Traffic }) {
-				doors = append(doors, door)
+			if !seen[door.Traffic] {
+				seen[door.Traffic], doors = true, append(doors, door)
 			}
 		}
 	}

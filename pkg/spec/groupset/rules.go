@@ -144,12 +144,14 @@ func (b ruleBuilder) addAddress(field, text string) {
 		}
 		return
 	}
-	l.used = true
+	if l.used = true; len(l.entries) == 0 {
+		b.set.rules++ // its door costs as much as a rule
+	}
 	for i := 0; i < len(l.entries) && b.set.rules <= document.MaxEntries; i++ {
 		b.add(l.entries[i].Source(), l.entries[i].Origin)
 	}
 	door := plan.Door{Traffic: b.base.Traffic, List: l.list, Field: l.field}
-	if claim := &b.group.claim; !b.base.Egress && door.Traffic.Protocol.HasPorts() && !slices.Contains(claim.Doors, door) {
+	if claim := &b.group.claim; !b.base.Egress && door.Traffic.Protocol.HasPorts() && len(claim.Doors) <= spec.MaxPortRanges && !slices.Contains(claim.Doors, door) {
 		claim.Doors = append(claim.Doors, door)
 	}
 }

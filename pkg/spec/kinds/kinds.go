@@ -37,6 +37,11 @@ var Resources = []Resource{
 func Read(objects []*document.Object) []*spec.Cluster {
 	owners := spec.FindOwners(objects)
 	clusters := slices.Concat(kops.Read(objects), capz.Read(objects, owners), capo.Read(objects, owners), groupset.Read(objects))
+	for _, c := range clusters {
+		if c.Err == nil {
+			c.Err = c.CheckSize()
+		}
+	}
 	slices.SortStableFunc(clusters, func(a, b *spec.Cluster) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Object.Namespace(), b.Object.Namespace()))
 	})

@@ -3,6 +3,7 @@ package kinds_test
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -102,6 +103,39 @@ func TestAPIListInThreeSpellings(t *testing.T) {
 			if warned := len(c.Findings) == 1 && strings.Contains(c.Findings[0].Message, "its next update will close the API"); warned == (readBy == version) {
 				t.Errorf("%s in %s: %v", field, version, c.Findings)
 			}
+		}
+	}
+}
+
+func TestWhoseInstanceGroup(t *testing.T) {
+	cluster := func(metadata string) string {
+		return "{apiVersion: kops.k8s.io/v1alpha2, kind: Cluster, metadata: {" + metadata + "}, spec: {cloudProvider: aws}}\n---\n"
+	}
+	// Its role is wrong, so the error shows which cluster took it.
+	group := func(metadata string) string {
+		return "{apiVersion: kops.k8s.io/v1alpha2, kind: InstanceGroup, metadata: {name: ig, " + metadata + "}, spec: {role: x}}\n---\n"
+	}
+	for _, c := range []struct{ name, text, want string }{
+		{"the label decides", cluster("name: a") + cluster("name: b") + group("labels: {kops.k8s.io/cluster: b}"), "- takes"},
+		{"the only cluster takes one with no label", cluster("name: a") + group(""), "takes"},
+		{"two clusters are in doubt", cluster("name: a") + cluster("name: b") + group(""), "doubts doubts"},
+		{"a namespace settles it", cluster("name: a, namespace: x") + cluster("name: b, namespace: z") + group("namespace: x"), "takes -"},
+		{"a label does not cross namespaces", cluster("name: a, namespace: x") + group("namespace: z, labels: {kops.k8s.io/cluster: a}"), "-"},
+	} {
+		clusters, _ := read(c.text)
+		var got []string
+		for _, cluster := range clusters {
+			switch message := fmt.Sprint(cluster.Err); {
+			case strings.Contains(message, "is not a role"):
+				got = append(got, "takes")
+			case strings.Contains(message, "could belong to several clusters"):
+				got = append(got, "doubts")
+			default:
+				got = append(got, strings.Replace(message, "<nil>", "-", 1))
+			}
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%s: got %q, want %s", c.name, got, c.want)
 		}
 	}
 }

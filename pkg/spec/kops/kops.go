@@ -2,9 +2,7 @@
 package kops
 
 import (
-	"cmp"
 	"slices"
-	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
@@ -29,27 +27,6 @@ var (
 	https = rule.TCPPort(443)
 )
 
-type role string
-
-// The roles, as kOps writes them in rule tags.
-const (
-	controlPlane role = "ControlPlane"
-	node         role = "Node"
-	bastion      role = "Bastion"
-	apiServer    role = "APIServer"
-)
-
-var roles = map[string]role{
-	"master": controlPlane, "controlplane": controlPlane, "control-plane": controlPlane, "etcd": controlPlane,
-	"scheduler": controlPlane, "kubecontrollermanager": controlPlane,
-	"node": node, "bastion": bastion, "apiserver": apiServer,
-}
-
-type instanceGroup struct {
-	instanceGroupSpec
-	role role
-}
-
 // cluster is what the three clouds' layouts share.
 type cluster struct {
 	spec.Defaults
@@ -67,26 +44,19 @@ func Is(o *document.Object, kind string) bool {
 
 // Read returns a cluster for each kOps Cluster among the objects.
 func Read(objects []*document.Object) []*spec.Cluster {
-	var clusterObjects []*document.Object
-	byLabel := map[string][]*document.Object{}
-	for _, o := range objects {
-		if Is(o, "Cluster") {
-			clusterObjects = append(clusterObjects, o)
-		} else if Is(o, "InstanceGroup") {
-			byLabel[o.Label(ClusterLabel)] = append(byLabel[o.Label(ClusterLabel)], o)
-		}
-	}
+	clusterObjects := slices.DeleteFunc(slices.Clone(objects), func(o *document.Object) bool { return !Is(o, "Cluster") })
+	members := assign(objects, clusterObjects)
 	clusters := make([]*spec.Cluster, len(clusterObjects))
 	for i, o := range clusterObjects {
 		c := &cluster{Cluster: spec.New(o, "kOps", "")}
 		if clusters[i] = c.Cluster; c.Err == nil {
-			c.Err = c.read(byLabel[o.Name()], byLabel[""], clusterObjects)
+			c.Err = c.read(members[o])
 		}
 	}
 	return clusters
 }
 
-func (c *cluster) read(labelled, unlabelled, clusters []*document.Object) error {
+func (c *cluster) read(members *membership) error {
 	o := c.Object
 	if o.Version() != v1alpha2 && o.Version() != v1alpha3 {
 		return o.Errorf("apiVersion", "%q is not supported; use %s/%s or %s", o.APIVersion, Group, v1alpha2, v1alpha3)
@@ -103,7 +73,7 @@ func (c *cluster) read(labelled, unlabelled, clusters []*document.Object) error 
 			return err
 		}
 	}
-	if err := c.readInstanceGroups(labelled, unlabelled, clusters); err != nil {
+	if err := c.readInstanceGroups(members); err != nil {
 		return err
 	}
 
@@ -127,42 +97,6 @@ func (c *cluster) read(labelled, unlabelled, clusters []*document.Object) error 
 		c.Installer = unsupported{c}
 	}
 	return nil
-}
-
-// readInstanceGroups takes the groups that name this cluster, and those that name none and can only be its own.
-func (c *cluster) readInstanceGroups(labelled, unlabelled, clusters []*document.Object) error {
-	sameNamespace := func(a, b *document.Object) bool {
-		return a.Namespace() == b.Namespace() || a.Namespace() == "" || b.Namespace() == ""
-	}
-	own := slices.DeleteFunc(slices.Clone(labelled), func(ig *document.Object) bool { return !sameNamespace(ig, c.Object) })
-	for _, ig := range unlabelled {
-		candidates := slices.DeleteFunc(slices.Clone(clusters), func(o *document.Object) bool { return !sameNamespace(ig, o) })
-		if beside := slices.DeleteFunc(slices.Clone(candidates), func(o *document.Object) bool { return o.Origin != ig.Origin }); len(beside) > 0 {
-			candidates = beside
-		}
-		if !slices.Contains(candidates, c.Object) {
-			continue
-		}
-		if len(candidates) > 1 {
-			return ig.Errorf("metadata.labels", "InstanceGroup %q could belong to several clusters; add the label %s", ig.Name(), ClusterLabel)
-		}
-		own = append(own, ig)
-	}
-	for _, o := range own {
-		var ig instanceGroup
-		if err := cmp.Or(o.DecodeSpec(&ig.instanceGroupSpec), spec.CheckSpelling(o, "spec", "securityGroupOverride")); err != nil {
-			return err
-		}
-		if ig.role = roles[strings.ToLower(ig.Role)]; ig.role == "" {
-			return o.Errorf("spec.role", "%q is not a role; use ControlPlane, Master, Node, Bastion or APIServer", ig.Role)
-		}
-		c.instanceGroups = append(c.instanceGroups, ig)
-	}
-	return nil
-}
-
-func (c *cluster) withRole(r role) []instanceGroup {
-	return slices.DeleteFunc(slices.Clone(c.instanceGroups), func(ig instanceGroup) bool { return ig.role != r })
 }
 
 func (c *cluster) lists() []*accessList { return []*accessList{&c.ssh, &c.api, &c.nodePorts} }

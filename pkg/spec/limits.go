@@ -1,0 +1,42 @@
+package spec
+
+import (
+	"fmt"
+
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+)
+
+// MaxPortRanges bounds the different ranges of ports in one group, and the ports that its access lists guard. Ranges
+// may nest, and each stretch of ports between their ends is judged by itself. It is Azure's limit on a group's rules.
+const MaxPortRanges = 1000
+
+// CheckSize refuses a cluster that is over MaxPortRanges.
+func (c *Cluster) CheckSize() error {
+	for i := range c.Intent {
+		claim := &c.Intent[i]
+		err := checkPortRanges(claim.Target.Name, claim.Desired)
+		if len(claim.Doors) > MaxPortRanges {
+			err = fmt.Errorf("group %s opens more than %d different ports to access lists", claim.Target.Name, MaxPortRanges)
+		}
+		if err != nil {
+			return c.Object.Errorf("spec", "%v; merge some, or split the group", err)
+		}
+	}
+	return nil
+}
+
+func checkPortRanges(group string, rules []rule.Rule) error {
+	if len(rules) <= MaxPortRanges {
+		return nil
+	}
+	ranges := map[rule.Traffic]bool{}
+	for i := range rules {
+		if t := rules[i].Traffic; t.Ports.From < t.Ports.To {
+			ranges[t] = true
+		}
+	}
+	if len(ranges) > MaxPortRanges {
+		return fmt.Errorf("group %s has more than %d different ranges of ports", group, MaxPortRanges)
+	}
+	return nil
+}
