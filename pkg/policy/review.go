@@ -4,8 +4,8 @@ package policy
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
-	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
@@ -51,11 +51,12 @@ func Review(c, old *spec.Cluster) []finding.Finding {
 	return locate(c, findings)
 }
 
+var indexes = regexp.MustCompile(`\[\d+\]`)
+
 // added returns the findings that the old object did not have. An entry's index may have moved.
 func added(findings, old []finding.Finding) []finding.Finding {
 	key := func(f finding.Finding) finding.Finding {
-		list, _, _ := strings.Cut(f.Field, "[")
-		return finding.Finding{ID: f.ID, Field: list, Message: f.Message}
+		return finding.Finding{ID: f.ID, Field: indexes.ReplaceAllString(f.Field, ""), Message: f.Message}
 	}
 	had := make(map[finding.Finding]int, len(old))
 	for _, f := range old {

@@ -105,6 +105,7 @@ func TestReview(t *testing.T) {
 		{"a required range is cut off", ssh(a + ", " + b), ssh(b, "secgroups.dev/require-access: 192.0.2.7"), "lockout, stale-rule"},
 		{"host bits", "", ssh("192.0.2.7/24"), "invalid-entry"},
 		{"an old invalid entry is not new", ssh("192.0.2.7/24"), ssh(b + ", 192.0.2.7/24"), ""},
+		{"another misspelt annotation is", ssh(a, "secgroups.dev/reportonly: ''"), ssh(a, "secgroups.dev/report_only: ''"), "invalid-entry"},
 		{"kOps refuses a bare address", "", ssh("192.0.2.7"), "ignored-field"},
 		{"kOps drops its own spelling", "", kops("kubernetesAPIAccess: [" + a + "]"), "ignored-field"},
 		{"IPv6 on a listener", "", octavia(a + ", '2001:db8::/32'"), "not-enforced"},
