@@ -262,6 +262,21 @@ func TestAWSTopology(t *testing.T) {
 	a.admits("nodes."+direct, "udp/30000:32767", office)
 }
 
+func TestAWSBastionSubnetInTheList(t *testing.T) {
+	t.Parallel()
+	const subnet = "172.20.4.0/22"
+	a := newAWS(t)
+	a.addGroup(nodes, prod)
+	a.allow(a.addGroup(masters, prod), "tcp/22", a.addGroup("bastion."+prod, prod))
+	a.allow(a.addGroup("bastion-elb."+prod, prod), "tcp/22", subnet)
+	spec := func(ssh ...string) string {
+		return kopsSpec(prod, "aws", lists{ssh, []string{office}}, "  api: {dns: {}}\n  subnets: [{name: a, type: Utility, cidr: "+subnet+"}]\n")
+	}
+	a.sync(0, spec(office, subnet)).says("spec.sshAccess[1]: kOps admits the bastion's subnet", "[ignored-field]")
+	a.sync(0, spec(office))
+	a.admits("bastion-elb."+prod, "tcp/22", office, subnet)
+}
+
 func TestAWSReadsLagAndPage(t *testing.T) {
 	t.Parallel()
 	a := newAWS(t)

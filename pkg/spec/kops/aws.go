@@ -218,14 +218,15 @@ func (c *aws) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error) {
 	if len(c.instanceGroups) == 0 {
 		l.Notes = append(l.Notes, "the input has no InstanceGroups, so a group named in their securityGroupOverride is not covered")
 	}
-	l.Claims = b.claims
+	l.Claims, l.Findings = b.claims, b.findings
 	return l, nil
 }
 
 // awsClaims collects one claim per group, although one override may serve several roles.
 type awsClaims struct {
 	*aws
-	claims []plan.Claim
+	claims   []plan.Claim
+	findings []finding.Finding
 }
 
 func (b *awsClaims) claim(g awsGroup) *plan.Claim {
@@ -290,6 +291,10 @@ func (b *awsClaims) placeBastion(s *cloud.Snapshot, elb awsGroup, bastions []aws
 				"needed to tell the bastion's own rules from stale ones; add it, or read the cluster with --state")
 		}
 		claim.Reserved = append(claim.Reserved, rule.Allow(ssh, rule.From(p)), rule.Allow(pathMTU[0], rule.From(p)))
+		if at := slices.IndexFunc(b.ssh.entries, func(e entry) bool { return e.source == rule.From(p) }); at >= 0 {
+			b.findings = append(b.findings, finding.Finding{ID: finding.IgnoredField, Field: b.ssh.entries[at].field,
+				Message: fmt.Sprintf("kOps admits the bastion's subnet %s by itself, and aborts on a second rule of that name; remove this entry", p)})
+		}
 	}
 	return nil
 }
