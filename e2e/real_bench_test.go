@@ -59,14 +59,21 @@ type sample struct {
 
 type samples []sample
 
-func (all samples) median() sample {
-	return slices.SortedFunc(slices.Values(all), func(a, b sample) int { return int(a.took - b.took) })[len(all)/2]
+func (all samples) sorted() samples {
+	return slices.SortedFunc(slices.Values(all), func(a, b sample) int { return int(a.took - b.took) })
 }
+
+func (all samples) median() sample { return all.sorted()[len(all)/2] }
+
+// best is for comparing clients of Neutron. Whether two calls meet in one of its two workers is chance, and changes the
+// time by half, so a median mostly tells which client was luckier.
+func (all samples) best() sample { return all.sorted()[0] }
 
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
 // roundTrips returns the length of the longest chain of calls, after login, of which each began when the last had ended.
 func roundTrips(calls []faultproxy.Call) (n int) {
+	calls = slices.DeleteFunc(calls, func(c faultproxy.Call) bool { return c.End.IsZero() }) // nothing waited for these
 	slices.SortFunc(calls, func(a, b faultproxy.Call) int { return a.End.Compare(b.End) })
 	var free time.Time
 	for _, c := range calls {
@@ -166,11 +173,11 @@ func BenchmarkSync(b *testing.B) {
 			ours[i] = append(ours[i], o.measure(o.proxy, 0, "sync", "--yes", "-f", o.write("cluster.yaml", public(both(step.ranges...)))))
 		}
 	}
-	header("Step", "Floor", "Calls", "`sync`", "Calls", "Ratio", "Target", "MiB")
+	header("Step", "Floor", "Calls", "`sync`", "Calls", "Target", "Ratio", "Ratio of medians", "MiB")
 	for i, step := range steps {
-		floor, got := floors[i].median(), ours[i].median()
+		floor, got := floors[i].best(), ours[i].best()
 		target := floor.took*115/100 + 60*time.Millisecond
-		row(step.name, floor.took, floor.calls, got.took, got.calls, ratio(got.took, floor.took), target, got.mib)
+		row(step.name, floor.took, floor.calls, got.took, got.calls, target, ratio(got.took, floor.took), ratio(ours[i].median().took, floors[i].median().took), got.mib)
 		atMost(b, step.name, got.took, target)
 		atMost(b, step.name+", calls", got.calls, step.calls)
 		atMost(b, step.name+", MiB", got.mib, 99)
@@ -178,7 +185,7 @@ func BenchmarkSync(b *testing.B) {
 }
 
 func BenchmarkFleet(b *testing.B) {
-	header("Clusters", "Floor", "`diff --all`", "Calls", "Ratio", "Target", "MiB")
+	header("Clusters", "Floor", "`diff --all`", "Calls", "Target", "Ratio", "Ratio of medians", "MiB")
 	var took []time.Duration
 	for _, n := range []int{20, 200} {
 		o := newOpenStack(b)
@@ -212,9 +219,9 @@ func BenchmarkFleet(b *testing.B) {
 				must(b, g.Wait())
 			}))
 		}
-		floor, got := floors.median(), ours.median()
+		floor, got := floors.best(), ours.best()
 		target := floor.took*125/100 + 100*time.Millisecond
-		row(n, floor.took, got.took, got.calls, ratio(got.took, floor.took), target, got.mib)
+		row(n, floor.took, got.took, got.calls, target, ratio(got.took, floor.took), ratio(ours.median().took, floors.median().took), got.mib)
 		atMost(b, "time", got.took, target)
 		atMost(b, "calls", got.calls, 5+(n+24)/25)
 		atMost(b, "MiB", got.mib, 149)

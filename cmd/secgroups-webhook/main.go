@@ -34,7 +34,7 @@ func main() {
 
 	// The live heap is a few MiB, so by default the collector would run every few hundred reviews.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(150)
+		debug.SetGCPercent(175)
 	}
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	if err := webhook.Run(signals.SetupSignalHandler(), o, log); err != nil {
