@@ -13,7 +13,8 @@ TOOLS ?= $(CURDIR)/.tools
 export TOOLS
 export PATH := $(CURDIR)/bin:$(TOOLS)/bin:$(PATH)
 export CGO_ENABLED := 0
-export GOFLAGS := $(shell go env GOFLAGS) -trimpath
+# The tag leaves out the gRPC side of Google's storage client, which we do not use and which slows every start.
+export GOFLAGS := $(shell go env GOFLAGS) -trimpath -tags=disable_grpc_modules
 
 E2E = e2e/with-openstack go test -tags e2e -count=1 -timeout 80m ./e2e
 DIST = go run ./internal/tools/dist -version $(VERSION) -repository $(REPOSITORY)

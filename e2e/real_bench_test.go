@@ -59,15 +59,9 @@ type sample struct {
 
 type samples []sample
 
-func (all samples) sorted() samples {
-	return slices.SortedFunc(slices.Values(all), func(a, b sample) int { return int(a.took - b.took) })
+func (all samples) median() sample {
+	return slices.SortedFunc(slices.Values(all), func(a, b sample) int { return int(a.took - b.took) })[len(all)/2]
 }
-
-func (all samples) median() sample { return all.sorted()[len(all)/2] }
-
-// best is for comparing clients of Neutron. Whether two calls meet in one of its two workers is chance, and changes the
-// time by half, so a median mostly tells which client was luckier.
-func (all samples) best() sample { return all.sorted()[0] }
 
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
@@ -93,6 +87,7 @@ func timed(proxy *faultproxy.Proxy, run func()) sample {
 
 // measure runs the plugin under GNU time: a child of this process would report this process's memory as its own.
 func (u *user) measure(proxy *faultproxy.Proxy, code int, args ...string) sample {
+	u.run(0, "version") // into the page cache, where the floor's code is
 	s := timed(proxy, func() {
 		u.start("time", append([]string{"-q", "-f", "%M", "-o", "kib", "kubectl-secgroups"}, args...)...).wait().exits(code)
 	})
@@ -165,19 +160,24 @@ func BenchmarkSync(b *testing.B) {
 		project.addGroup(apiName)
 	}
 	ours, floors := make([]samples, len(steps)), make([]samples, len(steps))
-	for range rounds {
+	for round := range 2 * rounds { // one bulk create varies by a quarter, which is more than the target allows
 		o.floorSync(steps[0].ranges)
 		bare.floorSync(steps[0].ranges)
 		for i, step := range steps {
-			floors[i] = append(floors[i], timed(bare.proxy, func() { bare.floorSync(step.ranges) }))
-			ours[i] = append(ours[i], o.measure(o.proxy, 0, "sync", "--yes", "-f", o.write("cluster.yaml", public(both(step.ranges...)))))
+			for turn := range 2 {
+				if turn == round%2 {
+					floors[i] = append(floors[i], timed(bare.proxy, func() { bare.floorSync(step.ranges) }))
+				} else {
+					ours[i] = append(ours[i], o.measure(o.proxy, 0, "sync", "--yes", "-f", o.write("cluster.yaml", public(both(step.ranges...)))))
+				}
+			}
 		}
 	}
-	header("Step", "Floor", "Calls", "`sync`", "Calls", "Target", "Ratio", "Ratio of medians", "MiB")
+	header("Step", "Floor", "Calls", "`sync`", "Calls", "Ratio", "Target", "MiB")
 	for i, step := range steps {
-		floor, got := floors[i].best(), ours[i].best()
+		floor, got := floors[i].median(), ours[i].median()
 		target := floor.took*115/100 + 60*time.Millisecond
-		row(step.name, floor.took, floor.calls, got.took, got.calls, target, ratio(got.took, floor.took), ratio(ours[i].median().took, floors[i].median().took), got.mib)
+		row(step.name, floor.took, floor.calls, got.took, got.calls, ratio(got.took, floor.took), target, got.mib)
 		atMost(b, step.name, got.took, target)
 		atMost(b, step.name+", calls", got.calls, step.calls)
 		atMost(b, step.name+", MiB", got.mib, 99)
@@ -185,7 +185,7 @@ func BenchmarkSync(b *testing.B) {
 }
 
 func BenchmarkFleet(b *testing.B) {
-	header("Clusters", "Floor", "`diff --all`", "Calls", "Target", "Ratio", "Ratio of medians", "MiB")
+	header("Clusters", "Floor", "`diff --all`", "Calls", "Ratio", "Target", "MiB")
 	var took []time.Duration
 	for _, n := range []int{20, 200} {
 		o := newOpenStack(b)
@@ -219,9 +219,9 @@ func BenchmarkFleet(b *testing.B) {
 				must(b, g.Wait())
 			}))
 		}
-		floor, got := floors.best(), ours.best()
+		floor, got := floors.median(), ours.median()
 		target := floor.took*125/100 + 100*time.Millisecond
-		row(n, floor.took, got.took, got.calls, target, ratio(got.took, floor.took), ratio(ours.median().took, floors.median().took), got.mib)
+		row(n, floor.took, got.took, got.calls, ratio(got.took, floor.took), target, got.mib)
 		atMost(b, "time", got.took, target)
 		atMost(b, "calls", got.calls, 5+(n+24)/25)
 		atMost(b, "MiB", got.mib, 149)

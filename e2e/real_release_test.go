@@ -58,7 +58,7 @@ func TestRelease(t *testing.T) {
 
 	t.Run("go install", func(t *testing.T) {
 		bin := t.TempDir()
-		developer(t, d.home).with("GOBIN="+bin).start("go", "install", "./cmd/kubectl-secgroups").wait().exits(0)
+		developer(t, d.home).with("GOBIN="+bin).start("go", "install", "-tags=", "./cmd/kubectl-secgroups").wait().exits(0)
 		newUser(t, "PATH="+bin).kubectl(0, "secgroups", "demo").says("4 added, 4 removed")
 	})
 
