@@ -132,7 +132,8 @@ func (o *undoOptions) run(ctx context.Context, name string) error {
 	// Reversing twice could remove what someone has put back on purpose.
 	entries := slices.DeleteFunc(j.Entries(name), func(e *journal.Entry) bool { return e.Undone })
 	if len(entries) == 0 {
-		report.Line(o.ErrOut, "Nothing is left to undo of the sync of %s. Name an earlier one with --journal.", j.Time.Format(time.RFC3339))
+		report.Line(o.ErrOut, "Nothing is left to undo of the sync of %s. To go further back, give --journal an earlier file, such as one in %s.",
+			j.Time.Format(time.RFC3339), journal.DefaultDir())
 		return o.format.document(o.streams, &o.result)
 	}
 	report.Line(o.ErrOut, "Undoing the sync of %s", j.Time.Format(time.RFC3339))
