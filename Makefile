@@ -66,9 +66,10 @@ krew-test: build tools ## Install the last commit's archive with krew, and use i
 soak: build tools ## Run SOAK random syncs with faults on real Neutron
 	$(E2E) -v -run TestSoak -soak $(SOAK) $(ARGS)
 
+# By default the fuzzer spends a minute on shrinking each input that it keeps, and gets to try almost none.
 fuzz: ## Fuzz the spec readers and the admission handler, for FUZZTIME each
-	go test ./pkg/spec/kinds -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME)
-	go test ./webhook -run '^$$' -fuzz FuzzHandler -fuzztime $(FUZZTIME)
+	go test ./pkg/spec/kinds -run '^$$' -fuzz FuzzRead -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
+	go test ./webhook -run '^$$' -fuzz FuzzHandler -fuzztime $(FUZZTIME) -fuzzminimizetime 10x
 
 bench: build tools ## Measure against the floors, and fail on a missed target
 	$(E2E) -run '^$$' -bench . -benchtime 1x $(ARGS)
