@@ -241,7 +241,7 @@ func checkPromises(t *rapid.T, in installer, dir string) {
 		}
 	}
 	sync := func() []plan.Change {
-		return m.run(t, &apply.Job{Cluster: read(t, in.spec(to)), Options: spec.Options{Previous: read(t, in.spec(from)).Firewall()}})
+		return m.run(t, &apply.Job{Cluster: read(t, in.spec(to)), Options: spec.Options{Previous: read(t, in.spec(from))}})
 	}
 	changes := sync()
 	m.afterWrite = nil

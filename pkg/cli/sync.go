@@ -131,9 +131,7 @@ func (o *syncOptions) complete(cmd *cobra.Command, names []string) error {
 	}
 	o.flow.jobs = o.cloudFlags.jobs(clusters)
 	for _, j := range o.flow.jobs {
-		if j.Options.Adopt = o.adopt; previous[j.Cluster] != nil {
-			j.Options.Previous = previous[j.Cluster].Firewall()
-		}
+		j.Options = spec.Options{Adopt: o.adopt, Previous: previous[j.Cluster]}
 	}
 	o.runner = &apply.Runner{Connect: o.connect, Overrides: o.overrides, Remove: o.removeRules, Writing: !o.dryRun}
 	return nil

@@ -3,7 +3,6 @@
 package plan
 
 import (
-	"cmp"
 	"slices"
 
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -103,15 +102,14 @@ type Door struct {
 	Idle bool
 }
 
-// Wanted returns the target as it would be with only the claim's rules in it. It marks the desired rules as wanted,
-// and may share them with the claim.
+// Wanted returns the target as it would be with only the claim's rules in it.
 func (c *Claim) Wanted() *rule.Target {
-	for i := range c.Desired {
-		c.Desired[i].Status = cmp.Or(c.Desired[i].Status, rule.Wanted)
-	}
-	rules := slices.Clip(c.Desired)
-	for _, r := range c.Reserved {
-		rules = append(rules, withStatus(r, rule.Reserved))
+	rules := slices.Concat(c.Desired, c.Reserved)
+	for i := range rules {
+		rules[i].Status = rule.Wanted
+		if i >= len(c.Desired) {
+			rules[i].Status = rule.Reserved
+		}
 	}
 	return c.Target.With(rules)
 }

@@ -66,8 +66,8 @@ func (Defaults) Settle(before []*rule.Target) ([]*rule.Target, []finding.Finding
 type Options struct {
 	// Adopt lets a set take over groups that it did not create.
 	Adopt bool
-	// Previous is the firewall of the cluster's earlier spec, if the user gave one.
-	Previous []*rule.Target
+	// Previous is the cluster's earlier spec, if the user gave one.
+	Previous *Cluster
 }
 
 // Layout is where a cluster's rules go in the cloud as it is.

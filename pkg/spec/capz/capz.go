@@ -183,7 +183,10 @@ func (c *cluster) Query() cloud.Query {
 
 func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, error) {
 	var l spec.Layout
-	earlier := slices.Concat(c.Settings.LastApplied, options.Previous)
+	earlier := c.Settings.LastApplied
+	if options.Previous != nil {
+		earlier = slices.Concat(earlier, options.Previous.Firewall())
+	}
 	for _, claim := range c.Intent {
 		t, err := s.Find(claim.Target.Ref)
 		switch {
@@ -244,7 +247,6 @@ func (c *cluster) Settle(before []*rule.Target) ([]*rule.Target, []finding.Findi
 			continue // CAPZ leaves the old group as it is, on no subnet
 		}
 		live := c.Intent[i].Wanted()
-		live.Rules = slices.Clone(live.Rules)
 		wanted := byKey(c.Intent[i].Desired)
 		index := make(map[rule.Key]int, len(live.Rules))
 		for j := range live.Rules {

@@ -218,7 +218,7 @@ func FuzzRead(f *testing.F) {
 				ref.ID = cmp.Or(ref.ID, ref.Name)
 				snapshot.Add(&rule.Target{Ref: ref, Port: 443, Tags: map[string]string{"Name": ref.Name, "KubernetesCluster": c.Name}})
 			}
-			if layout, err := c.Installer.Layout(snapshot, spec.Options{Adopt: true, Previous: c.Firewall()}); err == nil {
+			if layout, err := c.Installer.Layout(snapshot, spec.Options{Adopt: true, Previous: old}); err == nil {
 				p := plan.Compute(layout.Claims, plan.Exceptions{})
 				policy.Guards(c, p, policy.Overrides{})
 				policy.Warnings(c, &layout, p)
