@@ -36,7 +36,7 @@ func Audit(c *spec.Cluster, l *spec.Layout, p plan.Plan) ([]Access, []finding.Fi
 	var all []Access
 	for i := range p {
 		e := &p[i]
-		after := byKey(e.After.Rules)
+		after := rule.ByKey(e.After.Rules)
 		type row struct {
 			traffic rule.Traffic
 			rule    *rule.Rule
@@ -89,7 +89,7 @@ func From(l *spec.Layout, p plan.Plan, from netip.Prefix) []Access {
 	var all []Access
 	for i := range edits {
 		e := &edits[i]
-		after := byKey(e.After.Rules)
+		after := rule.ByKey(e.After.Rules)
 		denies := slices.DeleteFunc(slices.Clone(e.Before.Rules), func(r rule.Rule) bool { return !r.Deny })
 		for _, r := range e.Before.Rules {
 			if r.Deny || !slices.ContainsFunc(r.Sources, func(s rule.Source) bool { return s.Kind != rule.Range || s.Prefix.Overlaps(from) }) {

@@ -115,14 +115,6 @@ func lockouts(edits []plan.Edit, s *spec.Settings) []finding.Finding {
 	return findings
 }
 
-func byKey(rules []rule.Rule) map[rule.Key]*rule.Rule {
-	keyed := make(map[rule.Key]*rule.Rule, len(rules))
-	for i := range rules {
-		keyed[rules[i].Key()] = &rules[i]
-	}
-	return keyed
-}
-
 // locate sorts findings, and gives each its file and line.
 func locate(c *spec.Cluster, findings []finding.Finding) []finding.Finding {
 	findings = finding.Sorted(findings)

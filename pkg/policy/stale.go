@@ -85,7 +85,7 @@ func touchedTraffic(e *plan.Edit) (list []rule.Traffic, seen map[rule.Traffic]bo
 				continue
 			}
 			if kept == nil {
-				kept = byKey(other.Rules)
+				kept = rule.ByKey(other.Rules)
 			}
 			if twin := kept[r.Key()]; twin == nil || !r.Same(twin) {
 				seen[r.Traffic], list = true, append(list, r.Traffic)

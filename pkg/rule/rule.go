@@ -109,6 +109,15 @@ func (r *Rule) Key() Key {
 	return Key{egress: r.Egress, traffic: r.Traffic, source: r.Source().Key()}
 }
 
+// ByKey returns the rules by their identity. Of two with the same, it holds the last.
+func ByKey(rules []Rule) map[Key]*Rule {
+	keyed := make(map[Key]*Rule, len(rules))
+	for i := range rules {
+		keyed[rules[i].Key()] = &rules[i]
+	}
+	return keyed
+}
+
 // Same reports whether two rules filter alike, whatever their spelling and description.
 func (r *Rule) Same(o *Rule) bool {
 	return r.Egress == o.Egress && r.Deny == o.Deny && r.Priority == o.Priority && r.Traffic == o.Traffic &&

@@ -141,21 +141,13 @@ func (c *cluster) addGroup(ref rule.Ref, field string, rules []rule.Rule, contro
 	if i < 0 {
 		i = len(c.Intent)
 		c.Intent = append(c.Intent, plan.Claim{Target: &rule.Target{Ref: ref}, Desired: rules, Doors: c.doors(field, false)})
-	} else if !maps.EqualFunc(byKey(c.Intent[i].Desired), byKey(rules), (*rule.Rule).Same) {
+	} else if !maps.EqualFunc(rule.ByKey(c.Intent[i].Desired), rule.ByKey(rules), (*rule.Rule).Same) {
 		c.Report(finding.InvalidEntry, field, "subnets share group %s but list different rules, so CAPZ deletes for one "+
 			"what it adds for the other; give them the same rules, or a group each", ref.Name)
 	}
 	if controlPlane {
 		c.Intent[i].Doors = c.doors(field, true)
 	}
-}
-
-func byKey(rules []rule.Rule) map[rule.Key]*rule.Rule {
-	keyed := make(map[rule.Key]*rule.Rule, len(rules))
-	for i := range rules {
-		keyed[rules[i].Key()] = &rules[i]
-	}
-	return keyed
 }
 
 // doors makes every sensitive port a door: with no access lists, the spec's rules for a port are its list.
@@ -207,7 +199,7 @@ func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, 
 			}
 		}
 
-		desired := byKey(claim.Desired)
+		desired := rule.ByKey(claim.Desired)
 		unnamed := slices.ContainsFunc(t.Rules, func(r rule.Rule) bool { return !r.Fixed && desired[r.Key()] == nil })
 		if unnamed && earlier == nil && c.remembered == nil {
 			l.Notes = append(l.Notes, fmt.Sprintf("ownership is unknown for the rules in %s that the spec does not name, so none is removed; "+
@@ -247,7 +239,7 @@ func (c *cluster) Settle(before []*rule.Target) ([]*rule.Target, []finding.Findi
 			continue // CAPZ leaves the old group as it is, on no subnet
 		}
 		live := c.Intent[i].Wanted()
-		wanted := byKey(c.Intent[i].Desired)
+		wanted := rule.ByKey(c.Intent[i].Desired)
 		index := make(map[rule.Key]int, len(live.Rules))
 		for j := range live.Rules {
 			index[live.Rules[j].Key()] = j
