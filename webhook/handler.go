@@ -184,7 +184,7 @@ func read(o *document.Object, namespace string) *spec.Cluster {
 	if o == nil {
 		return nil
 	}
-	o.Origin, o.Place = "object", document.APIServer
+	o.Location, o.Place = "object", document.APIServer
 	o.Metadata.Namespace = cmp.Or(o.Metadata.Namespace, document.Text(namespace))
 	if clusters := kinds.Read([]*document.Object{o}); len(clusters) > 0 {
 		return clusters[0]

@@ -101,7 +101,7 @@ func (r *Runner) goOn(j *Job) bool {
 		}
 		if !known && !left[signature] {
 			j.Changes = append(j.Changes, c)
-			if !c.Twin {
+			if !c.Duplicate {
 				grown = append(grown, c)
 			}
 		}

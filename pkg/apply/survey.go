@@ -240,7 +240,7 @@ func checkRivals(jobs []*Job) {
 			} else if undoes(own.edit, other.edit) || undoes(other.edit, own.edit) {
 				for _, pair := range [][2]*Job{{j, other.job}, {other.job, j}} {
 					rivals[pair[0]] = fmt.Errorf("%s (%s) wants other rules in %s %s; make the two agree, or leave one out",
-						pair[1].Cluster.Name, pair[1].Cluster.Object.Origin, own.edit.Target.Kind, own.edit.Target.Name)
+						pair[1].Cluster.Name, pair[1].Cluster.Object.Location, own.edit.Target.Kind, own.edit.Target.Name)
 				}
 			}
 		}
@@ -261,6 +261,6 @@ func undoes(e, other *plan.Edit) bool {
 	claim := e.Claim
 	claim.Target, claim.Description = claim.Target.With(wanted), nil
 	return slices.ContainsFunc(plan.Compute([]plan.Claim{claim}, plan.Exceptions{}).Changes(), func(c plan.Change) bool {
-		return c.Action != plan.Add && !c.Twin
+		return c.Action != plan.Add && !c.Duplicate
 	})
 }

@@ -126,8 +126,8 @@ func (f *flow) results() []*report.Cluster {
 		if !f.runner.Unguarded {
 			c.Findings, c.Kept = policy.Warnings(j.Cluster, &j.Layout, j.Plan), report.KeptRules(j.Plan)
 		}
-		if j.Cluster.Hold != "" {
-			c.Notes = append(slices.Clip(c.Notes), "the cluster is "+j.Cluster.Hold)
+		if j.Cluster.Unmanaged != "" {
+			c.Notes = append(slices.Clip(c.Notes), "the cluster is "+j.Cluster.Unmanaged)
 		}
 	}
 	return results

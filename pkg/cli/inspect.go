@@ -103,7 +103,7 @@ func (o *auditOptions) run(ctx context.Context, names []string, from netip.Prefi
 		for i, a := range access {
 			c.Access[i] = report.NewAccess(a)
 			// Sync leaves such a cluster alone, whatever its plan says.
-			c.Access[i].Removed = a.Removed && !j.Cluster.Settings.ReportOnly && j.Cluster.Hold == ""
+			c.Access[i].Removed = a.Removed && !j.Cluster.Settings.ReportOnly && j.Cluster.Unmanaged == ""
 		}
 		return nil
 	})

@@ -166,7 +166,7 @@ func (f *specFlags) readAll(ctx context.Context, url string, names []string, std
 			where = fmt.Sprintf("namespace %q", namespace)
 		}
 		if objects, err = f.readServer(ctx, kinds.Resources, []string{namespace}, names); err == nil {
-			where += " of " + f.server.Origin
+			where += " of " + f.server.Location
 		}
 	}
 	return kinds.Read(objects), where, err

@@ -42,7 +42,7 @@ func (c *converter) errorf(node *yaml.Node, format string, args ...any) error {
 			field = Field(field, step.key)
 		}
 	}
-	return errorAt(c.origin, node.Line, field, fmt.Sprintf(format, args...))
+	return errorAt(c.location, node.Line, field, fmt.Sprintf(format, args...))
 }
 
 func (c *converter) overLimit(node *yaml.Node, format string, args ...any) error {

@@ -25,7 +25,7 @@ const (
 	APIServer
 )
 
-// Stdin is the origin of what comes from standard input.
+// Stdin is the location of what comes from standard input.
 const Stdin = "standard input"
 
 // Object is one document.
@@ -37,9 +37,9 @@ type Object struct {
 	Spec   jsontext.Value `json:"spec"`
 	Status jsontext.Value `json:"status"`
 
-	// Origin names the file, the key in a bucket or the API server.
-	Origin string `json:"-"`
-	Place  Place  `json:"-"`
+	// Location names the file, the key in a bucket or the API server.
+	Location string `json:"-"`
+	Place    Place  `json:"-"`
 	// Completed is kOps's copy of a cluster with its defaults filled in, if a state store supplied it.
 	Completed *Object `json:"-"`
 	// Err tells why the object cannot be read. It matters only to a caller that wants the object.
@@ -90,8 +90,8 @@ func Strings(m map[string]Text) map[string]string {
 }
 
 // FromJSON reads one object as an API server sends it. The object knows no line numbers.
-func FromJSON(data []byte, origin string) *Object {
-	o := &Object{Origin: origin, Place: APIServer}
+func FromJSON(data []byte, location string) *Object {
+	o := &Object{Location: location, Place: APIServer}
 	o.Err = o.decode("", data, o)
 	return o
 }
@@ -194,15 +194,15 @@ func describe(t reflect.Type) string {
 
 // Errorf returns an error that names the file, the line and the field.
 func (o *Object) Errorf(field, format string, args ...any) error {
-	return errorAt(o.Origin, o.Line(field), field, fmt.Sprintf(format, args...))
+	return errorAt(o.Location, o.Line(field), field, fmt.Sprintf(format, args...))
 }
 
-func errorAt(origin string, line int, field, message string) error {
+func errorAt(location string, line int, field, message string) error {
 	if line > 0 {
-		origin += ":" + strconv.Itoa(line)
+		location += ":" + strconv.Itoa(line)
 	}
 	if field != "" {
-		origin += ": " + field
+		location += ": " + field
 	}
-	return fmt.Errorf("%s: %s", cmp.Or(origin, "input"), message)
+	return fmt.Errorf("%s: %s", cmp.Or(location, "input"), message)
 }

@@ -32,23 +32,23 @@ func UTF8(r io.Reader) io.Reader {
 
 // Parse reads every document in a file, and the items of every List. An error means that some object may be missing,
 // so none is returned.
-func Parse(r io.Reader, origin string, place Place) ([]*Object, error) {
+func Parse(r io.Reader, location string, place Place) ([]*Object, error) {
 	data, err := io.ReadAll(io.LimitReader(UTF8(r), MaxBytes+1))
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", origin, err)
+		return nil, fmt.Errorf("reading %s: %w", location, err)
 	}
 	if len(data) > MaxBytes {
-		return nil, fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files", origin, MaxBytes>>20)
+		return nil, fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files", location, MaxBytes>>20)
 	}
 
-	p := parser{origin: origin, place: place}
+	p := parser{location: location, place: place}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
 		var root yaml.Node
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			return p.objects, nil
 		} else if err != nil {
-			return nil, syntaxError(origin, data, err)
+			return nil, syntaxError(location, data, err)
 		}
 		if err := p.add(root.Content[0], "", "", 0); err != nil {
 			return nil, err
@@ -56,7 +56,7 @@ func Parse(r io.Reader, origin string, place Place) ([]*Object, error) {
 	}
 }
 
-func syntaxError(origin string, data []byte, err error) error {
+func syntaxError(location string, data []byte, err error) error {
 	hint := ""
 	switch {
 	case bytes.Contains(data, []byte("\n\t")):
@@ -66,14 +66,14 @@ func syntaxError(origin string, data []byte, err error) error {
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
 		hint = "; remove the ``` lines around it"
 	}
-	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", origin, strings.TrimPrefix(err.Error(), "yaml: "), hint)
+	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", location, strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }
 
 type parser struct {
-	origin  string
-	place   Place
-	objects []*Object
-	aliased int
+	location string
+	place    Place
+	objects  []*Object
+	aliased  int
 }
 
 // add reads one document. The items of a typed list may leave out their API version and kind.
@@ -89,7 +89,7 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error 
 	if items != nil {
 		for _, item := range items.Content {
 			if depth == MaxDepth || item.Kind == yaml.AliasNode {
-				return errorAt(p.origin, item.Line, "", "a list of objects may not hold aliases or be nested this deep")
+				return errorAt(p.location, item.Line, "", "a list of objects may not hold aliases or be nested this deep")
 			}
 			if err := p.add(item, apiVersion, strings.TrimSuffix(kind, "List"), depth+1); err != nil {
 				return err
@@ -101,7 +101,7 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error 
 		return nil
 	}
 
-	o := &Object{Origin: p.origin, Place: p.place, node: node, index: index}
+	o := &Object{Location: p.location, Place: p.place, node: node, index: index}
 	data, err := p.toJSON(node)
 	if errors.Is(err, errLimit) {
 		return err

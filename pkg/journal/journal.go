@@ -81,7 +81,7 @@ func (e *Entry) SetChanges(changes []plan.Change) {
 		index[at], t.Rules = len(t.Rules), append(t.Rules, ruleChange{before, after})
 	}
 	for _, c := range changes {
-		if c.Twin {
+		if c.Duplicate {
 			continue
 		}
 		t := targets[c.Target.Lookup()]

@@ -15,7 +15,7 @@ import (
 // Reverse returns a cluster whose spec is "as it was before the sync". It goes through the same planner as any other.
 // Its claims own only what the sync wrote and no one has changed since.
 func (j *Journal) Reverse(e *Entry) *spec.Cluster {
-	o := &document.Object{Kind: kind, Origin: j.path}
+	o := &document.Object{Kind: kind, Location: j.path}
 	o.Metadata.Namespace = document.Text(e.Namespace)
 	return &spec.Cluster{Object: o, Name: e.Name, Product: e.Product, Account: e.Account, Installer: reversal{Entry: e}}
 }
@@ -100,7 +100,7 @@ func (r reversal) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error)
 			case t.created() && claim.onlyOurs():
 				deletions = append(deletions, plan.Claim{Target: found, Scope: claim.Scope, Delete: "the sync created it"})
 			case i > 0:
-				deletions = append(deletions, plan.Claim{Target: found, Delete: "repeats another group", Twin: true})
+				deletions = append(deletions, plan.Claim{Target: found, Delete: "repeats another group", Duplicate: true})
 			default:
 				l.Claims, l.Notes = append(l.Claims, claim.Claim), append(l.Notes, notes...)
 			}

@@ -17,8 +17,8 @@ type Claim struct {
 	Desired []rule.Rule
 	// Reserved rules are the installer's to create. We only spare them.
 	Reserved []rule.Rule
-	// Doors are the ways in that guards and findings watch.
-	Doors []Door
+	// Watched holds the ports that guards and findings watch.
+	Watched []Port
 	// Order lists rule names in the order that the installer expects, ahead of all other rules.
 	Order []string
 
@@ -26,8 +26,8 @@ type Claim struct {
 	Description *string
 	// Delete, if set, asks for the group to be deleted, and says why.
 	Delete string
-	// Twin marks a group to delete that only repeats another.
-	Twin bool
+	// Duplicate marks a group to delete that only repeats another.
+	Duplicate bool
 }
 
 // Scope tells which live rules a claim owns. The zero value owns none.
@@ -89,17 +89,17 @@ func (l List) Service() string {
 	return string(l)
 }
 
-// Door is a way into the cluster through one target.
-type Door struct {
-	Traffic rule.Traffic
-	// Host narrows the door to the members of an application security group.
-	Host string
-	// List is the access list that guards the door, if one does.
-	List List
-	// Field is the path in the spec that says who may use the door.
-	Field string
-	// Idle means that today's topology sends the list elsewhere.
-	Idle bool
+// Port is a port of one target that guards and findings watch.
+type Port struct {
+	Traffic rule.Traffic `json:"traffic"`
+	// Host narrows the port to the hosts in the group of that name, on a target whose rules have destinations.
+	Host string `json:"host,omitzero"`
+	// List is the access list that guards the port, if one does.
+	List List `json:"list,omitzero"`
+	// Field is the path in the spec that says who may use the port.
+	Field string `json:"-"`
+	// Unused means that today's topology sends the list elsewhere.
+	Unused bool `json:"unused,omitzero"`
 }
 
 // Wanted returns the target as it would be with only the claim's rules in it.

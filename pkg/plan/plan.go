@@ -26,8 +26,8 @@ type Change struct {
 	// Description is the new description of a group that is added or updated.
 	Description string
 	Reason      string
-	// Twin marks the removal of a mere copy, which changes no one's access.
-	Twin bool
+	// Duplicate marks the removal of a mere copy, which changes no one's access.
+	Duplicate bool
 }
 
 // Rule returns the rule as it will be, or as it was if it is removed. It is nil for a change to the group itself.
@@ -98,7 +98,7 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 			e.Before.Rules[i].Status = rule.Stale
 		}
 		e.After = c.Target.With(nil)
-		e.Changes = []Change{{Action: Remove, Target: c.Target, Reason: c.Delete, Twin: c.Twin}}
+		e.Changes = []Change{{Action: Remove, Target: c.Target, Reason: c.Delete, Duplicate: c.Duplicate}}
 		return e
 	}
 
@@ -111,7 +111,7 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 		case r.Status == rule.Stale:
 			e.change(Change{Action: Remove, Before: r, Reason: r.Origin.Reason})
 		case r.Status == rule.Wanted && live[r.Key()] != r && c.Scope.owns(r) && !accepted(r):
-			e.change(Change{Action: Remove, Before: r, Reason: "repeats another rule", Twin: true})
+			e.change(Change{Action: Remove, Before: r, Reason: "repeats another rule", Duplicate: true})
 		case r.Status == rule.Wanted && c.Scope.drifted(r, want):
 			e.change(Change{Action: Update, Before: r, After: want, Reason: want.Origin.Reason})
 			after = append(after, withStatus(*want, rule.Wanted))

@@ -11,12 +11,12 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
-// Access is one source that gets in somewhere today. Its Rule is nil for a door that admits no one.
+// Access is one source that gets in somewhere today. Its Rule is nil for a port that admits no one.
 type Access struct {
 	Service string
 	Traffic rule.Traffic
 	Target  *rule.Target
-	rule.Grant
+	rule.Permit
 	// Removed tells whether a sync takes this access away.
 	Removed bool
 }
@@ -42,22 +42,22 @@ func Audit(c *spec.Cluster, l *spec.Layout, p plan.Plan) ([]Access, []finding.Fi
 			rule    *rule.Rule
 			source  rule.Source
 		}
-		listed := map[row]bool{} // the doors of an NSG repeat for each group of hosts
-		for _, door := range watched(e) {
-			admitted := e.Before.Admit(door.Traffic, door.Host)
-			slices.SortStableFunc(admitted, func(a, b rule.Grant) int { return a.Source.Compare(b.Source) })
-			if len(admitted) == 0 && door.List != "" && !door.Idle {
+		listed := map[row]bool{} // the ports of an NSG repeat for each group of hosts
+		for _, port := range watched(e) {
+			admitted := e.Before.Admit(port.Traffic, port.Host)
+			slices.SortStableFunc(admitted, func(a, b rule.Permit) int { return a.Source.Compare(b.Source) })
+			if len(admitted) == 0 && port.List != "" && !port.Unused {
 				admitted = rule.Admission{{}}
 			}
 			for _, g := range admitted {
-				if key := (row{door.Traffic, g.Rule, g.Source}); !listed[key] {
+				if key := (row{port.Traffic, g.Rule, g.Source}); !listed[key] {
 					listed[key] = true
-					all = append(all, Access{serviceOf(door), door.Traffic, e.Target, g, g.Rule != nil && removed(g, after)})
+					all = append(all, Access{serviceOf(port), port.Traffic, e.Target, g, g.Rule != nil && removed(g, after)})
 				}
 			}
-			for _, g := range admitted.Where(func(g rule.Grant) bool { return g.Rule != nil }).Beyond(e.After.Admit(door.Traffic, door.Host)) {
-				findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: door.Field,
-					Message: fmt.Sprintf("%s still reaches %s; run %s", g.Who(), serviceOf(door), c.SyncCommand())})
+			for _, g := range admitted.Where(func(g rule.Permit) bool { return g.Rule != nil }).Beyond(e.After.Admit(port.Traffic, port.Host)) {
+				findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: port.Field,
+					Message: fmt.Sprintf("%s still reaches %s; run %s", g.Who(), serviceOf(port), c.SyncCommand())})
 			}
 		}
 	}
@@ -69,8 +69,8 @@ func Audit(c *spec.Cluster, l *spec.Layout, p plan.Plan) ([]Access, []finding.Fi
 	return all, locate(c, findings)
 }
 
-// removed reports whether the grant's rule is gone after the plan, or no longer has the source.
-func removed(g rule.Grant, after map[rule.Key]*rule.Rule) bool {
+// removed reports whether the permit's rule is gone after the plan, or no longer has the source.
+func removed(g rule.Permit, after map[rule.Key]*rule.Rule) bool {
 	next := after[g.Rule.Key()]
 	return g.Rule.Status == rule.Stale || next == nil || next.Deny || !next.Matches(g.Rule.Traffic) ||
 		!slices.ContainsFunc(next.Sources, func(s rule.Source) bool { return s.Key() == g.Source.Key() })
@@ -111,9 +111,9 @@ func From(l *spec.Layout, p plan.Plan, from netip.Prefix) []Access {
 // services names the sensitive ports within some traffic.
 func services(e *plan.Edit, traffic rule.Traffic) string {
 	var names []string
-	for _, door := range watched(e) {
-		if door.Traffic.Overlaps(traffic) && !slices.Contains(names, serviceOf(door)) {
-			names = append(names, serviceOf(door))
+	for _, port := range watched(e) {
+		if port.Traffic.Overlaps(traffic) && !slices.Contains(names, serviceOf(port)) {
+			names = append(names, serviceOf(port))
 		}
 	}
 	return some(names)

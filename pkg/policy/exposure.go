@@ -13,19 +13,19 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
-// watched returns the sensitive ports of a target: its doors, and the fixed ones that no door is.
-func watched(e *plan.Edit) []plan.Door {
-	doors := append(make([]plan.Door, 0, len(e.Doors)+len(rule.Sensitive)), e.Doors...)
+// watched returns the sensitive ports of a target: its ports, and the fixed ones that no port is.
+func watched(e *plan.Edit) []plan.Port {
+	ports := append(make([]plan.Port, 0, len(e.Watched)+len(rule.Sensitive)), e.Watched...)
 	for _, service := range rule.Sensitive {
-		if !slices.ContainsFunc(e.Doors, func(d plan.Door) bool { return d.Traffic == service.Traffic }) {
-			doors = append(doors, plan.Door{Traffic: service.Traffic})
+		if !slices.ContainsFunc(e.Watched, func(d plan.Port) bool { return d.Traffic == service.Traffic }) {
+			ports = append(ports, plan.Port{Traffic: service.Traffic})
 		}
 	}
-	return doors
+	return ports
 }
 
-// listOf returns the list that guards a door, or that an annotation would mean by its port.
-func listOf(d plan.Door) plan.List {
+// listOf returns the list that guards a port, or that an annotation would mean by its port.
+func listOf(d plan.Port) plan.List {
 	switch {
 	case d.List == "" && d.Traffic == rule.TCPPort(22):
 		return plan.SSH
@@ -35,8 +35,8 @@ func listOf(d plan.Door) plan.List {
 	return d.List
 }
 
-// serviceOf names what is behind a door.
-func serviceOf(d plan.Door) string {
+// serviceOf names what is behind a port.
+func serviceOf(d plan.Port) string {
 	if d.List != "" {
 		return d.List.Service()
 	}
@@ -52,9 +52,9 @@ func serviceOf(d plan.Door) string {
 type exposure struct {
 	id     finding.ID
 	target *rule.Target
-	door   plan.Door
-	// widest is the grant that does most to cause it. alone says whether it would by itself.
-	widest rule.Grant
+	port   plan.Port
+	// widest is the permit that does most to cause it. alone says whether it would by itself.
+	widest rule.Permit
 	alone  bool
 }
 
@@ -67,8 +67,8 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 		if !slices.ContainsFunc(e.After.Rules, mayBeWide(len(e.After.Rules))) {
 			continue
 		}
-		for _, door := range watched(e) {
-			admitted := e.After.Admit(door.Traffic, door.Host)
+		for _, port := range watched(e) {
+			admitted := e.After.Admit(port.Traffic, port.Host)
 			if len(admitted) == 0 {
 				continue
 			}
@@ -78,11 +78,11 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 				if !addresses.World(family) {
 					id, test = finding.BroadRange, rule.Set.Broad
 				}
-				if !test(addresses, family) || onlyNew && !widens(e, door, family, test) {
+				if !test(addresses, family) || onlyNew && !widens(e, port, family, test) {
 					continue
 				}
-				widest := widestGrant(admitted, family)
-				found = append(found, exposure{id, e.Target, door, widest, test(widest.Addresses, family)})
+				widest := widestPermit(admitted, family)
+				found = append(found, exposure{id, e.Target, port, widest, test(widest.Addresses, family)})
 			}
 		}
 	}
@@ -98,28 +98,28 @@ func mayBeWide(rules int) func(rule.Rule) bool {
 	}
 }
 
-// widens reports whether some port of the door passes the test after the edit and admits public addresses that it did
+// widens reports whether some port of the port passes the test after the edit and admits public addresses that it did
 // not before. Port by port, because one node port that was open already does not excuse the other 2,767.
-func widens(e *plan.Edit, door plan.Door, family rule.Family, test func(rule.Set, rule.Family) bool) bool {
-	return slices.ContainsFunc(rule.Split(door.Traffic, e.Before, e.After), func(piece rule.Traffic) bool {
-		after := e.After.Admit(piece, door.Host).Addresses()
-		return test(after, family) && after.Minus(e.Before.Admit(piece, door.Host).Addresses()).Overlaps(rule.Public(family))
+func widens(e *plan.Edit, port plan.Port, family rule.Family, test func(rule.Set, rule.Family) bool) bool {
+	return slices.ContainsFunc(rule.Split(port.Traffic, e.Before, e.After), func(piece rule.Traffic) bool {
+		after := e.After.Admit(piece, port.Host).Addresses()
+		return test(after, family) && after.Minus(e.Before.Admit(piece, port.Host).Addresses()).Overlaps(rule.Public(family))
 	})
 }
 
-func widestGrant(admitted rule.Admission, family rule.Family) rule.Grant {
-	candidates := admitted.Where(func(g rule.Grant) bool { return g.Addresses.Overlaps(rule.Public(family)) })
+func widestPermit(admitted rule.Admission, family rule.Family) rule.Permit {
+	candidates := admitted.Where(func(g rule.Permit) bool { return g.Addresses.Overlaps(rule.Public(family)) })
 	// A source that is no range has -1 bits, and is widest.
-	return slices.MinFunc(candidates, func(a, b rule.Grant) int { return cmp.Compare(a.Source.Prefix.Bits(), b.Source.Prefix.Bits()) })
+	return slices.MinFunc(candidates, func(a, b rule.Permit) int { return cmp.Compare(a.Source.Prefix.Bits(), b.Source.Prefix.Bits()) })
 }
 
-// allowName is how the allow-world annotation names the door.
+// allowName is how the allow-world annotation names the port.
 func (x exposure) allowName() string {
-	return cmp.Or(string(listOf(x.door)), x.door.Traffic.PortText())
+	return cmp.Or(string(listOf(x.port)), x.port.Traffic.PortText())
 }
 
 func (x exposure) allowed(s *spec.Settings) bool {
-	return s.AllowWorld.Covers(listOf(x.door), x.door.Traffic) || s.AllowWorld.BuiltIn && x.builtIn()
+	return s.AllowWorld.Covers(listOf(x.port), x.port.Traffic) || s.AllowWorld.BuiltIn && x.builtIn()
 }
 
 // builtIn reports whether the cause is a rule that the installer adds whatever the spec says.
@@ -159,7 +159,7 @@ func exposureFindings(found []exposure, s *spec.Settings) []finding.Finding {
 		if x.builtIn() && !cause.Accepted {
 			advice[cause] = fmt.Sprintf("; accept it with %s=%s", spec.AllowWorld, spec.BuiltIn)
 		}
-		if service := serviceOf(x.door); !slices.Contains(services[cause], service) {
+		if service := serviceOf(x.port); !slices.Contains(services[cause], service) {
 			services[cause] = append(services[cause], service)
 		}
 	}

@@ -51,26 +51,26 @@ func Guards(c *spec.Cluster, p plan.Plan, o Overrides) []Refusal {
 	if c.Settings.ReportOnly {
 		refuse(GuardReportOnly, "the cluster has the annotation %s; remove it to let sync write", spec.ReportOnly)
 	}
-	if c.Hold != "" && !o.IncludeUnmanaged {
-		refuse(GuardUnmanaged, "the cluster is %s, so it is left alone; pass --include-unmanaged to write it anyway", c.Hold)
+	if c.Unmanaged != "" && !o.IncludeUnmanaged {
+		refuse(GuardUnmanaged, "the cluster is %s, so it is left alone; pass --include-unmanaged to write it anyway", c.Unmanaged)
 	}
 	for _, list := range plan.Lists {
-		all := passagesOf(p, list)
-		if all.closes() && !o.AllowLockout && !c.Settings.AllowLockout.Covers(list, all.door().Traffic) {
+		all := accessOf(p, list)
+		if all.closes() && !o.AllowLockout && !c.Settings.AllowLockout.Covers(list, all.port().Traffic) {
 			refuse(GuardLockout, "%s would let no one reach %s; if that is on purpose, pass --allow-lockout or set the annotation %s=%s",
-				all.door().Field, list.Service(), spec.AllowLockout, list)
+				all.port().Field, list.Service(), spec.AllowLockout, list)
 		}
 		for _, lost := range all.cutsOff(o.RequireAccess) {
-			refuse(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from --require-access", lost, list.Service(), all.door().Field)
+			refuse(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from --require-access", lost, list.Service(), all.port().Field)
 		}
 		for _, lost := range all.cutsOff(c.Settings.RequireAccess) {
-			refuse(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from %s", lost, list.Service(), all.door().Field, spec.RequireAccess)
+			refuse(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from %s", lost, list.Service(), all.port().Field, spec.RequireAccess)
 		}
 	}
 	for _, x := range slices.Concat(exposures(p, true), exposures(widenedDefaults(p), true)) {
 		if x.id == finding.WorldOpen && !o.AllowWorld && !x.allowed(&c.Settings) {
 			refuse(GuardWorld, "%s would open %s to everyone; if that is on purpose, pass --allow-world or set the annotation %s=%s",
-				x.subject(), serviceOf(x.door), spec.AllowWorld, x.allowName())
+				x.subject(), serviceOf(x.port), spec.AllowWorld, x.allowName())
 		}
 	}
 	return refusals

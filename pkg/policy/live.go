@@ -15,28 +15,28 @@ func Warnings(c *spec.Cluster, l *spec.Layout, p plan.Plan) []finding.Finding {
 	return locate(c, slices.Concat(c.Findings, l.Findings, exposureFindings(exposures(p, false), &c.Settings), bypasses(p), blocked(p)))
 }
 
-func hasStatus(statuses ...rule.Status) func(rule.Grant) bool {
-	return func(g rule.Grant) bool { return slices.Contains(statuses, g.Rule.Status) }
+func hasStatus(statuses ...rule.Status) func(rule.Permit) bool {
+	return func(g rule.Permit) bool { return slices.Contains(statuses, g.Rule.Status) }
 }
 
-// bypasses reads every door after the plan, and reports each rule that is not ours and lets in more than the door's
+// bypasses reads every port after the plan, and reports each rule that is not ours and lets in more than the port's
 // list does. The risk is a list that looks enforced and is not.
 func bypasses(p plan.Plan) []finding.Finding {
 	listed := map[plan.List]rule.Admission{}
 	for _, list := range plan.Lists {
-		for _, passage := range passagesOf(p, list) {
-			listed[list] = append(listed[list], passage.after.Where(hasStatus(rule.Wanted))...)
+		for _, portAccess := range accessOf(p, list) {
+			listed[list] = append(listed[list], portAccess.after.Where(hasStatus(rule.Wanted))...)
 		}
 	}
 	var findings []finding.Finding
 	for i := range p {
-		for _, door := range p[i].Doors {
-			admitted := p[i].After.Admit(door.Traffic, door.Host)
-			others := admitted.Where(func(g rule.Grant) bool { return hasStatus(rule.Foreign, rule.Accepted)(g) && !g.Source.Internal() })
+		for _, port := range p[i].Watched {
+			admitted := p[i].After.Admit(port.Traffic, port.Host)
+			others := admitted.Where(func(g rule.Permit) bool { return hasStatus(rule.Foreign, rule.Accepted)(g) && !g.Source.Internal() })
 			if len(others) == 0 {
 				continue
 			}
-			for _, g := range others.Beyond(slices.Concat(listed[door.List], admitted.Where(hasStatus(rule.Wanted, rule.Reserved)))) {
+			for _, g := range others.Beyond(slices.Concat(listed[port.List], admitted.Where(hasStatus(rule.Wanted, rule.Reserved)))) {
 				accepted := g.Rule.Status == rule.Accepted
 				whose := "a rule that is not ours"
 				if accepted {
@@ -45,8 +45,8 @@ func bypasses(p plan.Plan) []finding.Finding {
 				if g.Rule.Name == "" {
 					whose += " (" + g.Rule.ID + ")"
 				}
-				findings = append(findings, finding.Finding{ID: finding.Bypassed, Field: door.Field, Accepted: accepted, Open: !accepted,
-					Message: fmt.Sprintf("%s can still reach %s through %s on %s, %s", g.Who(), serviceOf(door), g.Rule.Label(), p[i].Target.Name, whose)})
+				findings = append(findings, finding.Finding{ID: finding.Bypassed, Field: port.Field, Accepted: accepted, Open: !accepted,
+					Message: fmt.Sprintf("%s can still reach %s through %s on %s, %s", g.Who(), serviceOf(port), g.Rule.Label(), p[i].Target.Name, whose)})
 			}
 		}
 	}
@@ -61,10 +61,10 @@ func blocked(p plan.Plan) []finding.Finding {
 			continue
 		}
 		wanted := p[i].Target.With(p[i].Desired)
-		for _, door := range p[i].Doors {
-			for _, g := range wanted.Admit(door.Traffic, door.Host).Beyond(p[i].After.Admit(door.Traffic, door.Host)) {
+		for _, port := range p[i].Watched {
+			for _, g := range wanted.Admit(port.Traffic, port.Host).Beyond(p[i].After.Admit(port.Traffic, port.Host)) {
 				findings = append(findings, finding.Finding{ID: finding.NotEnforced, Field: g.Rule.Origin.Field,
-					Message: fmt.Sprintf("%s cannot reach %s: a Deny on %s that is not ours comes first", g.Who(), serviceOf(door), p[i].Target.Name)})
+					Message: fmt.Sprintf("%s cannot reach %s: a Deny on %s that is not ours comes first", g.Who(), serviceOf(port), p[i].Target.Name)})
 			}
 		}
 	}
@@ -78,5 +78,5 @@ func StillOpen(findings []finding.Finding) bool {
 
 // Replaced returns the lists of which no source that is admitted now would survive the plan. That may be a typo.
 func Replaced(p plan.Plan) []plan.List {
-	return slices.DeleteFunc(slices.Clone(plan.Lists[:]), func(list plan.List) bool { return p.Empty() || !passagesOf(p, list).replaced() })
+	return slices.DeleteFunc(slices.Clone(plan.Lists[:]), func(list plan.List) bool { return p.Empty() || !accessOf(p, list).replaced() })
 }

@@ -42,7 +42,7 @@ func Review(c, old *spec.Cluster) []finding.Finding {
 		baselines[0] = before
 	}
 	for _, baseline := range baselines {
-		live, mistakes := c.Installer.Settle(baseline)
+		live, mistakes := c.Installer.Predict(baseline)
 		if !slices.Equal(live, before) {
 			edits, before = compare(c.Intent, after, oldIntent, live), live
 		}
@@ -68,7 +68,7 @@ func added(findings, old []finding.Finding) []finding.Finding {
 	})
 }
 
-// compare pairs two firewalls by target name. A door that only the old spec has stays watched, as an idle one.
+// compare pairs two firewalls by target name. A port that only the old spec has stays watched, as an unused one.
 func compare(intent []plan.Claim, after []*rule.Target, oldIntent []plan.Claim, before []*rule.Target) []plan.Edit {
 	edits := make([]plan.Edit, len(intent))
 	index := make(map[string]int, len(intent))
@@ -84,10 +84,10 @@ func compare(intent []plan.Claim, after []*rule.Target, oldIntent []plan.Claim, 
 	}
 	for i := range oldIntent {
 		at, ok := index[oldIntent[i].Target.Name]
-		for _, door := range oldIntent[i].Doors {
-			if ok && !slices.ContainsFunc(edits[at].Doors, func(d plan.Door) bool { return d.Traffic == door.Traffic }) {
-				door.Idle = true
-				edits[at].Doors = append(slices.Clip(edits[at].Doors), door)
+		for _, port := range oldIntent[i].Watched {
+			if ok && !slices.ContainsFunc(edits[at].Watched, func(d plan.Port) bool { return d.Traffic == port.Traffic }) {
+				port.Unused = true
+				edits[at].Watched = append(slices.Clip(edits[at].Watched), port)
 			}
 		}
 	}
@@ -101,14 +101,14 @@ func lockouts(edits []plan.Edit, s *spec.Settings) []finding.Finding {
 		if list == plan.NodePorts && s.RequireAccess == nil {
 			continue
 		}
-		all := passagesOf(edits, list)
+		all := accessOf(edits, list)
 		if list != plan.NodePorts && all.closes() {
-			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.door().Field,
+			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.port().Field,
 				Message:  fmt.Sprintf("no entry takes effect any more, so no one could reach %s", list.Service()),
-				Accepted: s.AllowLockout.Covers(list, all.door().Traffic)})
+				Accepted: s.AllowLockout.Covers(list, all.port().Traffic)})
 		}
 		for _, p := range all.cutsOff(s.RequireAccess) {
-			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.door().Field,
+			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.port().Field,
 				Message: fmt.Sprintf("%s would lose %s, but %s names it", p, list.Service(), spec.RequireAccess)})
 		}
 	}
@@ -119,7 +119,7 @@ func lockouts(edits []plan.Edit, s *spec.Settings) []finding.Finding {
 func locate(c *spec.Cluster, findings []finding.Finding) []finding.Finding {
 	findings = finding.Sorted(findings)
 	for i := range findings {
-		findings[i].File, findings[i].Line = c.Object.Origin, c.Object.Line(findings[i].Field)
+		findings[i].File, findings[i].Line = c.Object.Location, c.Object.Line(findings[i].Field)
 	}
 	return findings
 }

@@ -17,13 +17,13 @@ func staleFindings(c *spec.Cluster, edits []plan.Edit) []finding.Finding {
 			continue
 		}
 		advice := "run " + c.SyncCommand()
-		if c.Caveat != "" {
-			advice += " (" + c.Caveat + ")"
+		if c.StaleNote != "" {
+			advice += " (" + c.StaleNote + ")"
 		}
 		for _, l := range lost {
-			door := doorFor(&edits[i], l.traffic)
-			findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: door.Field,
-				Message: l.Who() + " still reaches " + serviceOf(door) + "; " + advice})
+			port := portFor(&edits[i], l.traffic)
+			findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: port.Field,
+				Message: l.Who() + " still reaches " + serviceOf(port) + "; " + advice})
 		}
 	}
 	return findings
@@ -31,7 +31,7 @@ func staleFindings(c *spec.Cluster, edits []plan.Edit) []finding.Finding {
 
 // loss is access that an edit takes away.
 type loss struct {
-	rule.Grant
+	rule.Permit
 	traffic rule.Traffic
 }
 
@@ -97,12 +97,12 @@ func touchedTraffic(e *plan.Edit) (list []rule.Traffic, seen map[rule.Traffic]bo
 	return list, seen
 }
 
-func doorFor(e *plan.Edit, traffic rule.Traffic) plan.Door {
-	for _, door := range e.Doors {
-		if door.Traffic.Ports == traffic.Ports && door.Traffic.Overlaps(traffic) {
-			door.Traffic = traffic
-			return door
+func portFor(e *plan.Edit, traffic rule.Traffic) plan.Port {
+	for _, port := range e.Watched {
+		if port.Traffic.Ports == traffic.Ports && port.Traffic.Overlaps(traffic) {
+			port.Traffic = traffic
+			return port
 		}
 	}
-	return plan.Door{Traffic: traffic, Field: "spec"}
+	return plan.Port{Traffic: traffic, Field: "spec"}
 }

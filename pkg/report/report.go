@@ -99,7 +99,7 @@ type Access struct {
 
 // NewCluster starts the result for a cluster.
 func NewCluster(c *spec.Cluster) *Cluster {
-	return &Cluster{Name: c.Name, Namespace: c.Object.Namespace(), Installer: c.Product, Source: c.Object.Origin}
+	return &Cluster{Name: c.Name, Namespace: c.Object.Namespace(), Installer: c.Product, Source: c.Object.Location}
 }
 
 // FullName is the name, with its namespace if it has one that says something.

@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Grant is one source that one rule lets in.
-type Grant struct {
+// Permit is one source that one rule lets in.
+type Permit struct {
 	Rule   *Rule
 	Source Source
 	// Addresses is the part of the source that no Deny stops. It is empty if the source's addresses are unknown.
@@ -14,20 +14,20 @@ type Grant struct {
 }
 
 // Admission answers "who does this target admit?".
-type Admission []Grant
+type Admission []Permit
 
 // Admit returns who can reach at least one port of the traffic. With a host, which is the name of an application
 // security group, it answers for that group's members; without, for any host behind the target.
 func (t *Target) Admit(traffic Traffic, host string) Admission {
 	rules := slices.DeleteFunc(t.matching(traffic), func(r *Rule) bool { return !r.mayReach(host) })
 	if !slices.ContainsFunc(rules, func(r *Rule) bool { return r.Deny }) {
-		return t.grants(rules)
+		return t.permits(rules)
 	}
 	denies := slices.DeleteFunc(slices.Clone(rules), func(r *Rule) bool { return !r.Deny })
 	slices.SortStableFunc(rules, func(a, b *Rule) int { return cmp.Compare(a.Priority, b.Priority) })
 
 	// Within a piece, each Deny covers all ports or none.
-	offered := t.grants(rules)
+	offered := t.permits(rules)
 	passed := make(Admission, len(offered))
 	for _, piece := range split(traffic, denies) {
 		b := newBarrier(denies, piece)
@@ -36,22 +36,22 @@ func (t *Target) Admit(traffic Traffic, host string) Admission {
 				continue
 			}
 			if g, ok := b.pass(g, host); ok {
-				passed[i] = Grant{g.Rule, g.Source, Union(passed[i].Addresses, g.Addresses)}
+				passed[i] = Permit{g.Rule, g.Source, Union(passed[i].Addresses, g.Addresses)}
 			}
 		}
 	}
-	return slices.DeleteFunc(passed, func(g Grant) bool { return g.Rule == nil })
+	return slices.DeleteFunc(passed, func(g Permit) bool { return g.Rule == nil })
 }
 
-// grants returns what the Allows among the rules would admit if there were no Deny.
-func (t *Target) grants(rules []*Rule) Admission {
+// permits returns what the Allows among the rules would admit if there were no Deny.
+func (t *Target) permits(rules []*Rule) Admission {
 	all := make(Admission, 0, len(rules))
 	for _, r := range rules {
 		if r.Deny {
 			continue
 		}
 		for _, s := range r.Sources {
-			all = append(all, Grant{r, s, t.addresses(s)})
+			all = append(all, Permit{r, s, t.addresses(s)})
 		}
 	}
 	return all
@@ -116,8 +116,8 @@ func split(traffic Traffic, rules []*Rule) []Traffic {
 	return pieces
 }
 
-// Where returns the grants that pass a test.
-func (a Admission) Where(keep func(Grant) bool) Admission {
+// Where returns the permits that pass a test.
+func (a Admission) Where(keep func(Permit) bool) Admission {
 	var kept Admission
 	for _, g := range a {
 		if keep(g) {
@@ -136,7 +136,7 @@ func (a Admission) Addresses() Set {
 	return Union(sets...)
 }
 
-// Beyond returns what a admits and o does not, with each grant cut down to that part.
+// Beyond returns what a admits and o does not, with each permit cut down to that part.
 func (a Admission) Beyond(o Admission) Admission {
 	if len(a) == 0 {
 		return nil
@@ -161,8 +161,8 @@ func (a Admission) Beyond(o Admission) Admission {
 	return extra
 }
 
-// Who names the grant's source, or the part of it that gets in.
-func (g Grant) Who() string {
+// Who names the permit's source, or the part of it that gets in.
+func (g Permit) Who() string {
 	if g.Source.Kind != Range || g.Addresses.Covers(g.Source.Addresses()) {
 		return g.Source.String()
 	}

@@ -7,7 +7,7 @@ import (
 
 // barrier holds the sources of Denies by prefix length, which is -1 for those that are no range. Prefixes of one
 // length never nest, so the ones that overlap a range lie side by side.
-type barrier map[int][]Grant
+type barrier map[int][]Permit
 
 func newBarrier(denies []*Rule, traffic Traffic) barrier {
 	b := barrier{}
@@ -16,17 +16,17 @@ func newBarrier(denies []*Rule, traffic Traffic) barrier {
 			continue
 		}
 		for _, s := range r.Sources {
-			b[s.Prefix.Bits()] = append(b[s.Prefix.Bits()], Grant{r, s, s.Addresses()})
+			b[s.Prefix.Bits()] = append(b[s.Prefix.Bits()], Permit{r, s, s.Addresses()})
 		}
 	}
 	for _, denied := range b {
-		slices.SortFunc(denied, func(x, y Grant) int { return x.Source.Compare(y.Source) })
+		slices.SortFunc(denied, func(x, y Permit) int { return x.Source.Compare(y.Source) })
 	}
 	return b
 }
 
-// pass returns what is left of a grant behind the Denies that come before its rule, and whether anything is.
-func (b barrier) pass(g Grant, host string) (Grant, bool) {
+// pass returns what is left of a permit behind the Denies that come before its rule, and whether anything is.
+func (b barrier) pass(g Permit, host string) (Permit, bool) {
 	var sets []Set
 	for length, denied := range b {
 		if p := g.Source.Prefix; length >= 0 && g.Source.Kind == Range {

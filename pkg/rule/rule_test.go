@@ -110,7 +110,7 @@ func TestAnIndexChangesNoAnswer(t *testing.T) {
 		indexed := plain.Indexed()
 		for _, asked := range rapid.SliceOfN(traffic, 20, 20).Draw(t, "asked") {
 			got, want := indexed.Admit(asked, ""), plain.Admit(asked, "")
-			if !slices.EqualFunc(got, want, func(a, b rule.Grant) bool { return a.Rule == b.Rule }) {
+			if !slices.EqualFunc(got, want, func(a, b rule.Permit) bool { return a.Rule == b.Rule }) {
 				t.Fatalf("%s: %d rules admit it, and should be %d", asked, len(got), len(want))
 			}
 		}

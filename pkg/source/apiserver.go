@@ -25,8 +25,8 @@ import (
 // APIServer reads and annotates objects in a Kubernetes API server.
 type APIServer struct {
 	client rest.Interface
-	// Origin names the server, without any credentials in its URL.
-	Origin string
+	// Location names the server, without any credentials in its URL.
+	Location string
 }
 
 // NewAPIServer returns a source for the server that a client configuration names.
@@ -48,7 +48,7 @@ func NewAPIServer(config *rest.Config) (*APIServer, error) {
 func (s *APIServer) List(ctx context.Context, resources []kinds.Resource, namespace string, names []string) ([]*document.Object, error) {
 	var served metav1.APIGroupList
 	if err := s.get(ctx, s.client.Get().AbsPath("/apis"), &served); err != nil {
-		return nil, fmt.Errorf("%s: %w", s.Origin, err)
+		return nil, fmt.Errorf("%s: %w", s.Location, err)
 	}
 	lists, errs := make([][]*document.Object, len(resources)), make([]error, len(resources))
 	var g errgroup.Group
@@ -92,7 +92,7 @@ func (s *APIServer) listServed(ctx context.Context, served metav1.APIGroupList, 
 			if err == nil {
 				return objects, nil
 			} else if !apierrors.IsNotFound(err) {
-				return nil, fmt.Errorf("listing %s.%s in %s: %w", r.Plural, r.Group, s.Origin, err)
+				return nil, fmt.Errorf("listing %s.%s in %s: %w", r.Plural, r.Group, s.Location, err)
 			}
 		}
 	}
@@ -113,7 +113,7 @@ func (s *APIServer) list(ctx context.Context, apiVersion, plural, namespace stri
 			return nil, err
 		}
 		for _, item := range page.Items {
-			objects = append(objects, document.FromJSON(item, s.Origin))
+			objects = append(objects, document.FromJSON(item, s.Location))
 		}
 		if next = page.Metadata.Continue; next == "" {
 			return objects, nil

@@ -28,10 +28,10 @@ type Cluster struct {
 	Intent []plan.Claim
 	// Findings are those that reading alone turns up.
 	Findings []finding.Finding
-	// Hold says why the installer's controller is leaving the cluster alone, if it is.
-	Hold string
-	// Caveat adds to the advice on a stale rule what the installer will not do about it.
-	Caveat string
+	// Unmanaged says why the installer's controller is leaving the cluster alone, if it is.
+	Unmanaged string
+	// StaleNote adds to the advice on a stale rule what the installer will not do about it.
+	StaleNote string
 	// Template marks an object that stands for no live cluster.
 	Template bool
 
@@ -48,9 +48,9 @@ type Installer interface {
 	FollowUp(*cloud.Snapshot) cloud.Query
 	// Layout places the spec's rules. It fails if the cloud does not have the spec's topology.
 	Layout(*cloud.Snapshot, Options) (Layout, error)
-	// Settle predicts an edit: given the firewall before it, which is nil for a new cluster, it returns what is live
+	// Predict predicts an edit: given the firewall before it, which is nil for a new cluster, it returns what is live
 	// once the installer's controller has acted, and what the controller gets wrong.
-	Settle(before []*rule.Target) ([]*rule.Target, []finding.Finding)
+	Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding)
 }
 
 // Defaults gives an Installer the usual answers: no follow-up, and no controller.
@@ -59,8 +59,10 @@ type Defaults struct{}
 // FollowUp implements Installer.
 func (Defaults) FollowUp(*cloud.Snapshot) cloud.Query { return cloud.Query{} }
 
-// Settle implements Installer.
-func (Defaults) Settle(before []*rule.Target) ([]*rule.Target, []finding.Finding) { return before, nil }
+// Predict implements Installer.
+func (Defaults) Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
+	return before, nil
+}
 
 // Options are the user's flags that bear on ownership.
 type Options struct {

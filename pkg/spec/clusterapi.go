@@ -53,7 +53,7 @@ func FindOwners(objects []*document.Object) Owners {
 
 func namespace(o *document.Object) string { return cmp.Or(o.Namespace(), "default") }
 
-// Adopt finds the cluster's owner, and sets its Alias and its Hold. With no Cluster in the input, the owner's name is
+// Adopt finds the cluster's owner, and sets its Alias and its Unmanaged. With no Cluster in the input, the owner's name is
 // that in the owner reference, the cluster-name label or the object itself.
 func (owners Owners) Adopt(c *Cluster) (Owner, error) {
 	o := c.Object
@@ -70,10 +70,10 @@ func (owners Owners) Adopt(c *Cluster) (Owner, error) {
 	}
 	c.Alias = owner.Name
 	if _, paused := o.Annotation(ClusterAPIGroup + "/paused"); paused || owner.Paused {
-		c.Hold = "paused"
+		c.Unmanaged = "paused"
 	}
 	if ExternallyManaged(o) {
-		c.Hold = "externally managed"
+		c.Unmanaged = "externally managed"
 	}
 	return owner, owner.err
 }

@@ -23,10 +23,10 @@ func (c *Cluster) SyncCommand() string {
 	switch o := c.Object; {
 	case o.Place == document.APIServer && o.Namespace() != "":
 		command += " -n " + ShellWord(o.Namespace())
-	case o.Place == document.File && o.Origin != document.Stdin:
-		command = "kubectl secgroups sync -f " + ShellWord(o.Origin)
+	case o.Place == document.File && o.Location != document.Stdin:
+		command = "kubectl secgroups sync -f " + ShellWord(o.Location)
 	}
-	if c.Hold != "" {
+	if c.Unmanaged != "" {
 		command += " --include-unmanaged"
 	}
 	return command

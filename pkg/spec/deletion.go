@@ -36,7 +36,7 @@ func Deletable(s *cloud.Snapshot, deletions []plan.Claim, p plan.Plan) (free []p
 	}
 	users := func(claim plan.Claim) []cloud.User {
 		return slices.DeleteFunc(slices.Clone(s.Users[claim.Target.ID]), func(u cloud.User) bool {
-			return u.Port == "" && (going[u.Rule] || going[u.Group] || claim.Twin && (ours[u.Group] || s.ByID(u.Group) == nil))
+			return u.Port == "" && (going[u.Rule] || going[u.Group] || claim.Duplicate && (ours[u.Group] || s.ByID(u.Group) == nil))
 		})
 	}
 

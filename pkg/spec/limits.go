@@ -15,7 +15,7 @@ func (c *Cluster) CheckSize() error {
 	for i := range c.Intent {
 		claim := &c.Intent[i]
 		err := checkPortRanges(claim.Target.Name, claim.Desired)
-		if len(claim.Doors) > MaxPortRanges {
+		if len(claim.Watched) > MaxPortRanges {
 			err = fmt.Errorf("group %s opens more than %d different ports to access lists", claim.Target.Name, MaxPortRanges)
 		}
 		if err != nil {

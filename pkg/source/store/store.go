@@ -101,7 +101,7 @@ func (s *Store) Read(ctx context.Context, names []string) ([]*document.Object, e
 				return nil
 			} else if err != nil {
 				found[i] = []*document.Object{{APIVersion: kops.Group + "/v1alpha2", Kind: "Cluster", Err: err, Place: document.Store,
-					Origin: s.url + "/" + name + "/config", Metadata: document.Metadata{Name: document.Text(name)}}}
+					Location: s.url + "/" + name + "/config", Metadata: document.Metadata{Name: document.Text(name)}}}
 			}
 			return nil
 		})
@@ -161,18 +161,18 @@ func (s *Store) readInstanceGroups(ctx context.Context, name string) ([]*documen
 }
 
 func (s *Store) readObject(ctx context.Context, key, kind string) (*document.Object, error) {
-	origin := s.url + "/" + key
+	location := s.url + "/" + key
 	r, err := s.bucket.open(ctx, s.prefix+key)
 	if err != nil {
-		return nil, fmt.Errorf("reading %s: %w", origin, err)
+		return nil, fmt.Errorf("reading %s: %w", location, err)
 	}
 	defer r.Close()
-	objects, err := document.Parse(r, origin, document.Store)
+	objects, err := document.Parse(r, location, document.Store)
 	if err != nil {
 		return nil, err
 	}
 	if len(objects) != 1 || !kops.Is(objects[0], kind) {
-		return nil, fmt.Errorf("%s: does not hold one kOps %s", origin, kind)
+		return nil, fmt.Errorf("%s: does not hold one kOps %s", location, kind)
 	}
 	return objects[0], nil
 }

@@ -102,15 +102,15 @@ func (c *cluster) readGroups(s clusterSpec) error {
 		c.Intent = append(c.Intent, plan.Claim{
 			Target: &rule.Target{Ref: spec.Group(role)}, Scope: plan.Scope{Ingress: true, Egress: true},
 			Desired: desired[role], Reserved: c.builtIn(role),
-			Doors: []plan.Door{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: groupsField, Idle: true}},
+			Watched: []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: groupsField, Unused: true}},
 		})
 	}
 	return errors.Join(errAll, errControlPlane, errWorker)
 }
 
-// Settle returns nothing stale for a running CAPO, which deletes every rule that it does not want.
-func (c *cluster) Settle(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
-	if c.Hold != "" {
+// Predict returns nothing stale for a running CAPO, which deletes every rule that it does not want.
+func (c *cluster) Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
+	if c.Unmanaged != "" {
 		return before, nil
 	}
 	return nil, nil

@@ -57,7 +57,7 @@ func (c *cluster) ignoredBy(what string) []finding.Finding {
 func (c *cluster) listenerClaim(t *rule.Target, ignoredBy string) plan.Claim {
 	traffic := rule.TCPPort(t.Port)
 	claim := plan.Claim{Target: t, Scope: plan.Scope{Ingress: true, Reason: "not in allowedCIDRs"},
-		Doors: []plan.Door{{Traffic: traffic, List: plan.API, Field: c.allowedField()}}}
+		Watched: []plan.Port{{Traffic: traffic, List: plan.API, Field: c.allowedField()}}}
 	open := rule.Allow(traffic, rule.Source{Kind: rule.Anyone})
 	open.Origin = rule.Origin{Field: c.allowedField(), Reason: "allowedCIDRs is empty", Implied: "an empty list"}
 	switch {

@@ -77,7 +77,7 @@ func (c *cluster) read(owners spec.Owners) error {
 	vnet := s.NetworkSpec.Vnet
 	unmanaged := vnet.ID != "" && vnet.Tags[ownedTagPrefix+owner.Name] != "owned"
 	if unmanaged {
-		c.Hold = "in a vnet that CAPZ does not manage"
+		c.Unmanaged = "in a vnet that CAPZ does not manage"
 	}
 	addsDefaults := !unmanaged && !spec.ExternallyManaged(c.Object) && (s.ControlPlaneEnabled == nil || *s.ControlPlaneEnabled)
 	subnets := withDefaultSubnets(s)
@@ -140,29 +140,29 @@ func (c *cluster) addGroup(ref rule.Ref, field string, rules []rule.Rule, contro
 	i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return strings.EqualFold(claim.Target.Name, ref.Name) })
 	if i < 0 {
 		i = len(c.Intent)
-		c.Intent = append(c.Intent, plan.Claim{Target: &rule.Target{Ref: ref}, Desired: rules, Doors: c.doors(field, false)})
+		c.Intent = append(c.Intent, plan.Claim{Target: &rule.Target{Ref: ref}, Desired: rules, Watched: c.ports(field, false)})
 	} else if !maps.EqualFunc(rule.ByKey(c.Intent[i].Desired), rule.ByKey(rules), (*rule.Rule).Same) {
 		c.Report(finding.InvalidEntry, field, "subnets share group %s but list different rules, so CAPZ deletes for one "+
 			"what it adds for the other; give them the same rules, or a group each", ref.Name)
 	}
 	if controlPlane {
-		c.Intent[i].Doors = c.doors(field, true)
+		c.Intent[i].Watched = c.ports(field, true)
 	}
 }
 
-// doors makes every sensitive port a door: with no access lists, the spec's rules for a port are its list.
-func (c *cluster) doors(field string, controlPlane bool) []plan.Door {
-	var doors []plan.Door
+// ports makes every sensitive port a port: with no access lists, the spec's rules for a port are its list.
+func (c *cluster) ports(field string, controlPlane bool) []plan.Port {
+	var ports []plan.Port
 	if controlPlane {
-		doors = []plan.Door{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: field},
+		ports = []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: field},
 			{Traffic: rule.TCPPort(c.apiPort), List: plan.API, Field: field}}
 	}
 	for _, service := range rule.Sensitive {
-		if !slices.ContainsFunc(doors, func(d plan.Door) bool { return d.Traffic == service.Traffic }) {
-			doors = append(doors, plan.Door{Traffic: service.Traffic, Field: field})
+		if !slices.ContainsFunc(ports, func(d plan.Port) bool { return d.Traffic == service.Traffic }) {
+			ports = append(ports, plan.Port{Traffic: service.Traffic, Field: field})
 		}
 	}
-	return doors
+	return ports
 }
 
 func (c *cluster) Query() cloud.Query {
@@ -222,13 +222,13 @@ func (c *cluster) ownedNames(group string, earlier []*rule.Target) []string {
 	return names
 }
 
-// Settle follows CAPZ's ruleExists. It adds a rule with a new name and deletes one that its annotation remembers, but
+// Predict follows CAPZ's ruleExists. It adds a rule with a new name and deletes one that its annotation remembers, but
 // it takes a live rule with the right name for the spec's, whatever else differs.
-func (c *cluster) Settle(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
+func (c *cluster) Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
 	if c.Template {
 		return nil, nil
 	}
-	if c.Hold != "" {
+	if c.Unmanaged != "" {
 		return before, nil
 	}
 	var settled []*rule.Target

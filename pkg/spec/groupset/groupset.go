@@ -217,19 +217,19 @@ func (s *set) readRoles(parts []part) {
 	}
 }
 
-// finish builds the intent. A list that no rule uses is reported, and SSH and the API get a door on every group, so
+// finish builds the intent. A list that no rule uses is reported, and SSH and the API get a port on every group, so
 // that a file that has lost the rule for one meets the lockout guard.
 func (s *set) finish() {
 	for _, g := range s.order {
-		for _, door := range []plan.Door{{Traffic: rule.TCPPort(22), List: plan.SSH}, {Traffic: rule.TCPPort(6443), List: plan.API},
+		for _, port := range []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH}, {Traffic: rule.TCPPort(6443), List: plan.API},
 			{Traffic: rule.TCPPort(443), List: plan.API}} {
 			// A rule that opens 443 to ranges of its own is a web server's.
-			web := door.Traffic == rule.TCPPort(443) && slices.ContainsFunc(g.claim.Desired, func(r rule.Rule) bool {
-				return !r.Egress && r.Matches(door.Traffic) && r.Source().Kind == rule.Range
+			web := port.Traffic == rule.TCPPort(443) && slices.ContainsFunc(g.claim.Desired, func(r rule.Rule) bool {
+				return !r.Egress && r.Matches(port.Traffic) && r.Source().Kind == rule.Range
 			})
-			if !web && !slices.ContainsFunc(g.claim.Doors, func(d plan.Door) bool { return d.Traffic == door.Traffic }) {
-				door.Field, door.Idle = "spec.groups", true
-				g.claim.Doors = append(g.claim.Doors, door)
+			if !web && !slices.ContainsFunc(g.claim.Watched, func(d plan.Port) bool { return d.Traffic == port.Traffic }) {
+				port.Field, port.Unused = "spec.groups", true
+				g.claim.Watched = append(g.claim.Watched, port)
 			}
 		}
 		s.Intent = append(s.Intent, g.claim)

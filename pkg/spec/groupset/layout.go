@@ -57,7 +57,7 @@ func (s *set) Layout(snapshot *cloud.Snapshot, options spec.Options) (spec.Layou
 		twins, err := s.choose(snapshot, g, &claim, options.Adopt)
 		errs = append(errs, err)
 		for _, t := range twins {
-			deletions = append(deletions, plan.Claim{Target: t, Delete: "repeats group " + claim.Target.ID, Twin: true})
+			deletions = append(deletions, plan.Claim{Target: t, Delete: "repeats group " + claim.Target.ID, Duplicate: true})
 		}
 		live[g.name], l.Claims = claim.Target, append(l.Claims, claim)
 	}
@@ -74,36 +74,36 @@ func (s *set) Layout(snapshot *cloud.Snapshot, options spec.Options) (spec.Layou
 		}
 	}
 	for _, t := range s.leaving(snapshot) {
-		deletions = append(deletions, plan.Claim{Target: t, Delete: "left the set", Doors: s.idleDoors()})
+		deletions = append(deletions, plan.Claim{Target: t, Delete: "left the set", Watched: s.unusedPorts()})
 	}
 
 	free, held := spec.Deletable(snapshot, deletions, plan.Compute(l.Claims, plan.Exceptions{Keep: s.Settings.IgnoreRules}))
 	l.Claims = append(l.Claims, free...)
 	for _, h := range held {
-		if h.Twin {
+		if h.Duplicate {
 			return l, fmt.Errorf("two groups named %q are in use, %s and %s; move %s to the first", h.Target.Name, live[h.Target.Name].ID, h.Target.ID, h.Users)
 		}
 		// Nothing in the group is touched, but it still lets people in.
-		l.Claims = append(l.Claims, plan.Claim{Target: h.Target, Doors: h.Doors})
+		l.Claims = append(l.Claims, plan.Claim{Target: h.Target, Watched: h.Watched})
 		l.Notes = append(l.Notes, fmt.Sprintf("group %s left the set, but stays because it is used by %s", h.Target.Name, h.Users))
 		l.LeftBehind = append(l.LeftBehind, h.Target)
 	}
 	return l, nil
 }
 
-// idleDoors returns the doors of the set's lists, for a group that none of them is on.
-func (s *set) idleDoors() []plan.Door {
-	var doors []plan.Door
+// unusedPorts returns the ports of the set's lists, for a group that none of them is on.
+func (s *set) unusedPorts() []plan.Port {
+	var ports []plan.Port
 	seen := map[rule.Traffic]bool{}
 	for _, g := range s.order {
-		for _, door := range g.claim.Doors {
-			door.Idle = true
-			if !seen[door.Traffic] {
-				seen[door.Traffic], doors = true, append(doors, door)
+		for _, port := range g.claim.Watched {
+			port.Unused = true
+			if !seen[port.Traffic] {
+				seen[port.Traffic], ports = true, append(ports, port)
 			}
 		}
 	}
-	return doors
+	return ports
 }
 
 // choose points a claim at the live group, or at one to create, and returns the group's needless twins.

@@ -145,14 +145,14 @@ func (b ruleBuilder) addAddress(field, text string) {
 		return
 	}
 	if l.used = true; len(l.entries) == 0 {
-		b.set.rules++ // its door costs as much as a rule
+		b.set.rules++ // its port costs as much as a rule
 	}
 	for i := 0; i < len(l.entries) && b.set.rules <= document.MaxEntries; i++ {
 		b.add(l.entries[i].Source(), l.entries[i].Origin)
 	}
-	door := plan.Door{Traffic: b.base.Traffic, List: l.list, Field: l.field}
-	if claim := &b.group.claim; !b.base.Egress && door.Traffic.Protocol.HasPorts() && len(claim.Doors) <= spec.MaxPortRanges && !slices.Contains(claim.Doors, door) {
-		claim.Doors = append(claim.Doors, door)
+	port := plan.Port{Traffic: b.base.Traffic, List: l.list, Field: l.field}
+	if claim := &b.group.claim; !b.base.Egress && port.Traffic.Protocol.HasPorts() && len(claim.Watched) <= spec.MaxPortRanges && !slices.Contains(claim.Watched, port) {
+		claim.Watched = append(claim.Watched, port)
 	}
 }
 

@@ -28,7 +28,7 @@ var (
 const clusterTag = "KubernetesCluster"
 
 func newAWS(c *cluster) *aws {
-	c.Caveat = "kops update leaves it"
+	c.StaleNote = "kops update leaves it"
 	for _, s := range c.network.Subnets {
 		if s.Zone != "" {
 			c.Account.Region = string(s.Zone[:len(s.Zone)-1])

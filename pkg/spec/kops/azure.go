@@ -41,7 +41,7 @@ func (c *azure) add(l *accessList, name string, priority int, traffic rule.Traff
 	for _, host := range hosts {
 		host = strings.ToLower(host)
 		destinations = append(destinations, rule.Source{Kind: rule.Group, Name: host})
-		c.claim.Doors = append(c.claim.Doors, plan.Door{Traffic: traffic, Host: host, List: l.list, Field: l.field})
+		c.claim.Watched = append(c.claim.Watched, plan.Port{Traffic: traffic, Host: host, List: l.list, Field: l.field})
 	}
 	for i, family := range rule.Families {
 		r := rule.Rule{Name: name + []string{"", "_v6"}[i], Priority: priority + i, Traffic: traffic, Destinations: destinations,

@@ -39,11 +39,11 @@ type membership struct {
 // assign gives each InstanceGroup to the cluster that its label names. One with no label goes to the only cluster in
 // its file, or else in the input.
 func assign(objects, clusters []*document.Object) map[*document.Object]*membership {
-	byName, byOrigin := map[string][]*document.Object{}, map[string][]*document.Object{}
+	byName, byLocation := map[string][]*document.Object{}, map[string][]*document.Object{}
 	members := make(map[*document.Object]*membership, len(clusters))
 	for _, o := range clusters {
 		members[o] = &membership{}
-		byName[o.Name()], byOrigin[o.Origin] = append(byName[o.Name()], o), append(byOrigin[o.Origin], o)
+		byName[o.Name()], byLocation[o.Location] = append(byName[o.Name()], o), append(byLocation[o.Location], o)
 	}
 	for _, ig := range objects {
 		if !Is(ig, "InstanceGroup") {
@@ -52,7 +52,7 @@ func assign(objects, clusters []*document.Object) map[*document.Object]*membersh
 		label := ig.Label(ClusterLabel)
 		candidates := inNamespace(byName[label], ig.Namespace())
 		if label == "" {
-			if candidates = inNamespace(byOrigin[ig.Origin], ig.Namespace()); candidates == nil {
+			if candidates = inNamespace(byLocation[ig.Location], ig.Namespace()); candidates == nil {
 				candidates = inNamespace(clusters, ig.Namespace())
 			}
 		}

@@ -119,7 +119,7 @@ func (c *cluster) place(claim *plan.Claim, l *accessList, there bool, traffic ..
 	for _, t := range traffic {
 		claim.Scope.Slots = append(claim.Scope.Slots, plan.Slot{Traffic: t, List: l.name()})
 		if !t.Protocol.IsICMP() {
-			claim.Doors = append(claim.Doors, plan.Door{Traffic: t, List: l.list, Field: l.field, Idle: !there})
+			claim.Watched = append(claim.Watched, plan.Port{Traffic: t, List: l.list, Field: l.field, Unused: !there})
 		}
 		if !there {
 			continue

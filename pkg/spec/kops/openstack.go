@@ -48,8 +48,8 @@ func (c *openStack) droppedEntries() []finding.Finding {
 	return findings
 }
 
-// Settle reports that kOps gives a new cluster with no IPv4 entry a listener that is open to everyone.
-func (c *openStack) Settle(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
+// Predict reports that kOps gives a new cluster with no IPv4 entry a listener that is open to everyone.
+func (c *openStack) Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
 	if before != nil || !c.octavia || c.ovn || len(c.api.only(rule.IPv4).entries) > 0 {
 		return before, nil
 	}
