@@ -147,18 +147,18 @@ func (h *Handler) admit(req *request) (out *response) {
 		}
 	}()
 
-	c := read(req.Object, req.Namespace)
+	c, err := read(req.Object, req.Namespace)
 	if req.Operation == admissionv1.Delete || c == nil || c.Object.Metadata.DeletionTimestamp != "" {
 		h.Metrics.count("", skipped, nil)
 		return out
 	}
-	if c.Err != nil {
-		return h.unchecked(req.UID, c.Object.Kind, c.Name, c.Err)
+	if err != nil {
+		return h.unchecked(req.UID, c.Object.Kind, c.Name, err)
 	}
-	old := read(req.OldObject, req.Namespace)
+	old, errOld := read(req.OldObject, req.Namespace)
 	// If the old object cannot be read, we cannot tell what is new, and must not block the edit that mends it.
-	mayDeny := h.Mode == Deny && (old == nil || old.Err == nil) && !slices.Contains(h.ExemptUsers, req.UserInfo.Username)
-	if old != nil && old.Err != nil {
+	mayDeny := h.Mode == Deny && errOld == nil && !slices.Contains(h.ExemptUsers, req.UserInfo.Username)
+	if errOld != nil {
 		old = nil
 	}
 
@@ -180,14 +180,14 @@ func (h *Handler) admit(req *request) (out *response) {
 }
 
 // read returns nil for no object, and for a kind that we do not know.
-func read(o *document.Object, namespace string) *spec.Cluster {
+func read(o *document.Object, namespace string) (*spec.Cluster, error) {
 	if o == nil {
-		return nil
+		return nil, nil
 	}
 	o.Location, o.Place = "object", document.APIServer
 	o.Metadata.Namespace = cmp.Or(o.Metadata.Namespace, document.Text(namespace))
-	if clusters := kinds.Read([]*document.Object{o}); len(clusters) > 0 {
-		return clusters[0]
+	if readings := kinds.Read([]*document.Object{o}); len(readings) > 0 {
+		return readings[0].Cluster, readings[0].Err
 	}
-	return nil
+	return nil, nil
 }

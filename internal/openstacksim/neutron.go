@@ -59,6 +59,7 @@ func (c *Cloud) neutronRoutes() map[string]handler {
 		"GET" + root + "security-group-rules":         c.listRules,
 		"POST" + root + "security-group-rules":        c.createRules,
 		"DELETE" + root + "security-group-rules/{id}": c.deleteRule,
+		"GET" + root + "rbac-policies":                c.listShares,
 		"GET" + root + "ports":                        c.listPorts,
 		"POST" + root + "ports":                       c.createPort,
 		"GET" + root + "quotas/{project}/details":     c.showQuota,
@@ -255,6 +256,11 @@ func (c *Cloud) createPort(r *http.Request) (int, any) {
 	in.Port.ID = newID()
 	c.ports = append(c.ports, &in.Port)
 	return http.StatusCreated, in
+}
+
+// listShares finds none, since there is no other project to share with.
+func (c *Cloud) listShares(*http.Request) (int, any) {
+	return http.StatusOK, object{"rbac_policies": []object{}}
 }
 
 func (c *Cloud) showQuota(*http.Request) (int, any) {

@@ -100,7 +100,11 @@ func (c *Cloud) login(r *http.Request) (int, any) {
 	for kind, path := range map[string]string{"network": "/network", "load-balancer": "/octavia"} {
 		catalog = append(catalog, object{"type": kind, "endpoints": []object{{"interface": "public", "region_id": "RegionOne", "url": c.URL + path}}})
 	}
-	return http.StatusCreated, object{"token": object{"project": object{"id": c.ProjectID, "name": Project}, "catalog": catalog}}
+	return http.StatusCreated, object{"token": object{
+		"project": object{"id": c.ProjectID, "name": Project},
+		"user":    object{"name": Project},
+		"catalog": catalog,
+	}}
 }
 
 func decode(r *http.Request, into any) bool { return json.NewDecoder(r.Body).Decode(into) == nil }

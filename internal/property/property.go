@@ -75,12 +75,13 @@ func Firewall() *rapid.Generator[*rule.Target] {
 		return rule.Ports{From: from, To: rapid.IntRange(from, 25).Draw(t, "to")}
 	})
 	return rapid.Custom(func(t *rapid.T) *rule.Target {
-		target := &rule.Target{Ref: rule.Ref{Name: "firewall", ID: "firewall", Kind: rapid.SampledFrom([]rule.TargetKind{rule.SecurityGroup, rule.NSG}).Draw(t, "kind")}}
+		target := &rule.Target{Ref: rule.Ref{Name: "firewall", ID: "firewall", Kind: rule.SecurityGroup}}
+		target.FirstMatch = rapid.Bool().Draw(t, "first match")
 		for _, priority := range rapid.SliceOfNDistinct(rapid.IntRange(100, 200), 0, 8, rapid.ID).Draw(t, "priorities") {
 			r := rule.Allow(rule.Traffic{Protocol: rapid.SampledFrom([]rule.Protocol{rule.TCP, rule.UDP, rule.AnyProtocol}).Draw(t, "protocol"), Ports: ports.Draw(t, "ports")},
 				rule.From(Prefix().Draw(t, "source")))
 			r.Egress = rapid.IntRange(0, 9).Draw(t, "egress") == 9
-			if target.Kind == rule.NSG {
+			if target.FirstMatch {
 				r.Priority, r.Deny = priority, rapid.Bool().Draw(t, "deny")
 				r.Sources = append(r.Sources, rule.From(Prefix().Draw(t, "second source")))
 				if rapid.IntRange(0, 5).Draw(t, "anyone") == 5 {

@@ -11,6 +11,7 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
+	"secgroups.dev/kubectl-secgroups/pkg/source"
 )
 
 type checkOptions struct {
@@ -69,28 +70,31 @@ func (o *checkOptions) run() error {
 	if o.files == nil {
 		return errors.New("no specs: pass -f FILE, or -f - for standard input")
 	}
-	clusters, err := o.read(o.files, o.In)
+	files := o.source(o.files, o.In)
+	readings, err := files.Read()
 	if err != nil {
 		return err
 	}
-	if len(clusters) == 0 {
-		return noCluster(describeFiles(o.files))
+	if len(readings) == 0 {
+		return source.NoCluster(files.String())
 	}
-	previous, err := o.readPrevious(o.previous, clusters, o.streams)
+	earlier, err := o.readEarlier(o.previous, o.In)
 	if err != nil {
 		return err
 	}
+	earlier.warnOfNew(o.streams, readings)
 
 	result := &report.Result{}
 	var findings []finding.Finding
-	for _, cluster := range clusters {
-		c := report.NewCluster(cluster)
-		if result.Clusters = append(result.Clusters, c); cluster.Err != nil {
-			c.Error = cluster.Err.Error()
+	for _, r := range readings {
+		c := report.NewCluster(r.Cluster.Ref())
+		result.Clusters = append(result.Clusters, c)
+		if r.Err != nil {
+			c.Error = r.Err.Error()
 			showError(o.streams, c)
 			continue
 		}
-		c.Findings = policy.Review(cluster, previous[cluster])
+		c.Findings = policy.Review(r.Cluster, earlier.Of(r.Cluster))
 		findings = append(findings, c.Findings...)
 	}
 	switch err := o.show(result, len(findings)); {

@@ -1,55 +1,30 @@
 package cli
 
 import (
-	"cmp"
-	"context"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"secgroups.dev/kubectl-secgroups/pkg/apply"
-	"secgroups.dev/kubectl-secgroups/pkg/cloud"
-	"secgroups.dev/kubectl-secgroups/pkg/cloud/aws"
-	"secgroups.dev/kubectl-secgroups/pkg/cloud/azure"
-	"secgroups.dev/kubectl-secgroups/pkg/cloud/openstack"
+	"secgroups.dev/kubectl-secgroups/pkg/bucket/remote"
+	"secgroups.dev/kubectl-secgroups/pkg/cloud/clouds"
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
+	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
 // cloudFlags say how to reach the clouds.
-type cloudFlags struct {
-	osCloud      string
-	timeout      time.Duration
-	awsRuleLimit int
-}
+type cloudFlags struct{ connector clouds.Connector }
 
 func (f *cloudFlags) add(cmd *cobra.Command) {
-	cmd.Flags().StringVar(&f.osCloud, "os-cloud", "", "clouds.yaml entry for clusters without the annotation "+spec.Cloud+" (default: OS_CLOUD)")
-	cmd.Flags().DurationVar(&f.timeout, "cloud-timeout", time.Minute, "how long one try of one cloud call may take")
+	cmd.Flags().StringVar(&f.connector.OSCloud, "os-cloud", "",
+		"clouds.yaml entry for clusters without the annotation "+spec.Cloud+" (default: OS_CLOUD)")
+	cmd.Flags().DurationVar(&f.connector.Timeout, "cloud-timeout", time.Minute, "how long one try of one cloud call may take")
 }
 
-func (f *cloudFlags) connect(ctx context.Context, account cloud.Account) (cloud.Driver, error) {
-	switch account.Cloud {
-	case cloud.AWS:
-		return aws.Connect(ctx, account, f.timeout, f.awsRuleLimit)
-	case cloud.Azure:
-		return azure.Connect(account, f.timeout)
-	case cloud.OpenStack:
-	}
-	credentials, err := openstack.LoadCredentials(account)
-	if err != nil {
-		return nil, err
-	}
-	return openstack.Connect(ctx, credentials, f.timeout)
+func (f *cloudFlags) buckets() remote.Options {
+	return remote.Options{OSCloud: f.connector.OSCloud, Timeout: f.connector.Timeout}
 }
 
-// jobs returns a job for each cluster.
-func (f *cloudFlags) jobs(clusters []*spec.Cluster) []*apply.Job {
-	jobs := make([]*apply.Job, len(clusters))
-	for i, c := range clusters {
-		if c.Account.Cloud == cloud.OpenStack {
-			c.Account.Profile = cmp.Or(c.Account.Profile, f.osCloud)
-		}
-		jobs[i] = &apply.Job{Cluster: c}
-	}
-	return jobs
+func (f *cloudFlags) engine(record journal.Store) *engine.Engine {
+	return &engine.Engine{Connect: f.connector.Connect, Complete: f.connector.Default, Journal: record, Now: time.Now}
 }

@@ -46,15 +46,8 @@ func (f *specFlags) completeNames(cmd *cobra.Command, given []string, typed stri
 	ctx, cancel := context.WithTimeout(cmd.Context(), patience)
 	defer cancel()
 	var names []string
-	if url, _ := f.storeURL(); url != "" && !strings.HasPrefix(url, "k8s://") {
-		if s, err := f.openStore(ctx, url); err == nil {
-			names, _ = s.Names(ctx)
-		}
-	} else {
-		clusters, _, _ := f.readAll(ctx, url, nil, strings.NewReader(""))
-		for _, c := range clusters {
-			names = append(names, c.Name)
-		}
+	if s, err := f.everything(strings.NewReader("")); err == nil {
+		names, _ = s.Available(ctx)
 	}
 	return completions(slices.DeleteFunc(names, func(name string) bool { return !strings.HasPrefix(name, typed) || slices.Contains(given, name) }))
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -10,10 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"secgroups.dev/kubectl-secgroups/internal/openstacksim"
-	"secgroups.dev/kubectl-secgroups/pkg/apply"
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/cloud/openstack"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
+	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
 )
@@ -54,20 +56,26 @@ func runDemo(ctx context.Context, s streams) error {
 	}
 
 	fmt.Fprintf(s.Out, "A simulated OpenStack has SSH and the API open to the world. The spec has been narrowed to the offices:\n\n%s", demoSpec)
-	for _, step := range []struct {
-		command string
-		writing bool
-	}{{"sync -f cluster.yaml --yes", true}, {"diff -f cluster.yaml", false}} {
-		objects, err := document.Parse(strings.NewReader(demoSpec), "cluster.yaml", document.File)
-		if err != nil {
-			return err
+	objects, err := document.Parse(strings.NewReader(demoSpec), "cluster.yaml", document.File)
+	if err != nil {
+		return err
+	}
+	newFlow := func(command string) *flow {
+		fmt.Fprintf(s.Out, "\n$ kubectl secgroups %s\n", command)
+		return &flow{
+			streams: s,
+			format:  formatFlag{Format: report.Text},
+			engine:  &engine.Engine{Connect: connect, Journal: &journal.Memory{}, Now: time.Now},
+			work:    engine.Specs{Source: engine.Loaded(kinds.Read(objects))},
 		}
-		fmt.Fprintf(s.Out, "\n$ kubectl secgroups %s\n", step.command)
-		f := flow{streams: s, format: formatFlag{Format: report.Text}, yes: true, comparing: !step.writing,
-			runner: &apply.Runner{Connect: connect, Writing: step.writing}, jobs: []*apply.Job{{Cluster: kinds.Read(objects)[0]}}}
-		if err := f.finish(f.run(ctx)); err != nil {
-			return err
-		}
+	}
+	sync := newFlow("sync -f cluster.yaml --yes")
+	if _, err := sync.sync(ctx, nil, journal.Author{}); err != nil {
+		return err
+	}
+	diff := newFlow("diff -f cluster.yaml")
+	if err := cmp.Or(diff.plan(ctx, planView{comparing: true}), diffExits.of(diff.states())); err != nil {
+		return err
 	}
 	fmt.Fprintln(s.Out, "\nThe monitoring rule on tcp/9100 was not ours, and is still there. Next, try diff on a cluster of your own: it never writes.")
 	return nil

@@ -1,287 +1,225 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
-	"secgroups.dev/kubectl-secgroups/pkg/apply"
-	"secgroups.dev/kubectl-secgroups/pkg/finding"
-	"secgroups.dev/kubectl-secgroups/pkg/plan"
-	"secgroups.dev/kubectl-secgroups/pkg/policy"
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
+	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
 )
 
-// flow is the one path that diff, sync, undo and demo take: plan, show, confirm, apply, and tell what happened.
+// flow is the one path that diff, sync, undo and demo take: it runs the engine, and shows and asks what it must.
 type flow struct {
 	streams
 	format formatFlag
-	runner *apply.Runner
-	jobs   []*apply.Job
-	// yes answers the prompts. comparing is diff, for which a guard is only a warning.
-	yes, comparing bool
+	engine *engine.Engine
+	work   engine.Work
+	// beforeAsking, if set, may add warnings just above the first question.
+	beforeAsking func()
 
-	result   report.Result
 	progress progress
+	// planned holds the first plans, and result the clusters as they are in the end.
+	planned []engine.Proposal
+	result  report.Result
 }
 
-// run plans the jobs and, if the runner is writing, carries the plans out. It returns an error only if it wrote nothing.
-func (f *flow) run(ctx context.Context) error {
-	f.progress.w = f.ErrOut
-	f.progress.during("Reading the cloud", 0, func() { f.runner.Survey(ctx, f.jobs) })
-	if ctx.Err() != nil {
-		return ctx.Err()
+// plan shows what would change, and writes nothing.
+func (f *flow) plan(ctx context.Context, view planView) error {
+	f.progress.start(f.ErrOut, "Reading the cloud", 0)
+	proposals, err := f.engine.Plan(ctx, f.work)
+	f.progress.stop()
+	if err != nil {
+		return err
 	}
-	f.result.Clusters = f.results()
-	total := 0
-	for _, j := range f.jobs {
-		if j.Runnable() {
-			total += len(j.Changes)
-		}
-	}
-	asking := f.runner.Writing && total > 0 && !f.yes
-	f.showPlan(f.planWriter(asking))
-	if !f.runner.Writing || total == 0 {
-		return nil
-	}
-
-	if asking && !isTerminal(f.In) {
-		return errors.New("nothing was written: there is no terminal to ask on; pass --yes to apply this plan")
-	}
-	if asking && !ask(ctx, f.streams, f.question(total)) {
-		return errors.New("nothing was written")
-	}
-	if asking {
-		f.runner.Confirm = func(j *apply.Job, grown []plan.Change) bool { return f.askAgain(ctx, j, grown) }
-	}
-	f.runner.Progress = func(n int) { f.progress.done.Add(int64(n)) }
-	f.progress.during("Applying", total, func() { f.runner.Apply(ctx) })
-
-	planned := f.result.Clusters
-	f.result.Clusters = f.results()
-	f.showOutcome(planned)
+	f.notePlans(proposals)
+	view.streams, view.out = f.streams, f.textOut()
+	view.show(proposals, &f.result)
 	return nil
 }
 
-// planWriter keeps stdout for the document if there is one. The plan is then shown only to someone who must confirm it.
-func (f *flow) planWriter(asking bool) io.Writer {
-	switch {
-	case f.format.Format == report.Text:
+func (f *flow) notePlans(proposals []engine.Proposal) {
+	f.planned = proposals
+	for _, p := range proposals {
+		f.result.Clusters = append(f.result.Clusters, report.NewResult(engine.Result{Proposal: p}))
+	}
+}
+
+// textOut keeps standard output for the document, if there is one.
+func (f *flow) textOut() io.Writer {
+	if f.format.Format == report.Text {
 		return f.Out
-	case asking:
-		return f.ErrOut
 	}
 	return io.Discard
 }
 
-func (f *flow) question(total int) string {
-	for _, j := range f.jobs {
-		if !j.Runnable() && !j.Plan.Empty() {
-			return fmt.Sprintf("Apply the %s that nothing stands in the way of?", report.Plural(total, "change"))
+// sync writes without asking: whatever no guard stops, or with an approval only what is in it.
+func (f *flow) sync(ctx context.Context, approval *engine.Approval, author journal.Author) (*engine.Run, error) {
+	return f.write(author, f.textOut(), func(options engine.WriteOptions) (*engine.Run, error) {
+		show := options.Planned
+		options.Planned = func(proposals []engine.Proposal) {
+			show(proposals)
+			f.progress.start(f.ErrOut, "Applying", runnableChanges(proposals))
 		}
-	}
-	return fmt.Sprintf("Apply %s?", report.Plural(total, "change"))
+		return f.engine.Apply(ctx, f.work, approval, options)
+	})
 }
 
-func (f *flow) askAgain(ctx context.Context, j *apply.Job, grown []plan.Change) (yes bool) {
-	f.progress.paused(func() {
-		report.Line(f.ErrOut, "The firewall of %s has changed since you confirmed, and now also needs:", j.Cluster.Name)
-		changes := make([]report.Change, len(grown))
-		for i, c := range grown {
-			changes[i] = report.NewChange(c)
-		}
-		report.Changes(f.ErrOut, changes, nil)
-		yes = ask(ctx, f.streams, "Apply these too?")
+// ask writes what the person at the terminal confirms. With a document on standard output, they see the plan on
+// standard error.
+func (f *flow) ask(ctx context.Context, author journal.Author) (*engine.Run, error) {
+	out := f.textOut()
+	if out == io.Discard && isTerminal(f.In) {
+		out = f.ErrOut
+	}
+	run, err := f.write(author, out, func(options engine.WriteOptions) (*engine.Run, error) {
+		confirm := func(surprises []engine.Surprise) bool { return f.confirm(ctx, surprises) }
+		return f.engine.Ask(ctx, f.work, confirm, options)
 	})
+	if errors.Is(err, engine.ErrDeclined) && !isTerminal(f.In) {
+		err = fmt.Errorf("%w: there is no terminal to ask on; pass --yes to apply this plan", err)
+	}
+	return run, err
+}
+
+// write runs one of the engine's methods that write, and shows the plan before and the outcome after.
+func (f *flow) write(author journal.Author, planOut io.Writer, method func(engine.WriteOptions) (*engine.Run, error)) (*engine.Run, error) {
+	f.progress.start(f.ErrOut, "Reading the cloud", 0)
+	run, err := method(engine.WriteOptions{
+		Author:   author,
+		Progress: f.progress.add,
+		Planned: func(proposals []engine.Proposal) {
+			f.progress.stop()
+			f.notePlans(proposals)
+			planView{streams: f.streams, out: planOut}.show(proposals, &f.result)
+		},
+	})
+	f.progress.stop()
+	if err != nil {
+		return nil, err
+	}
+
+	planned := f.result
+	f.result = report.Result{Journal: run.Location}
+	if run.Record != nil {
+		f.result.Run = run.Record.ID
+	}
+	for _, r := range run.Results {
+		f.result.Clusters = append(f.result.Clusters, report.NewResult(r))
+	}
+	if runnableChanges(f.planned) > 0 {
+		planView{streams: f.streams, out: f.textOut()}.showOutcome(&planned, &f.result)
+	}
+	for _, warning := range run.Warnings {
+		warn(f.streams, "%v", warning)
+	}
+	return run, nil
+}
+
+func runnableChanges(proposals []engine.Proposal) int {
+	total := 0
+	for _, p := range proposals {
+		if p.Runnable() {
+			total += len(p.Changes)
+		}
+	}
+	return total
+}
+
+// confirm implements engine.Confirm.
+func (f *flow) confirm(ctx context.Context, surprises []engine.Surprise) bool {
+	if !isTerminal(f.In) {
+		return false
+	}
+	f.progress.stop()
+	question := "Apply these too?"
+	if surprises == nil {
+		if f.beforeAsking != nil {
+			f.beforeAsking()
+		}
+		question = f.question()
+	}
+	total := runnableChanges(f.planned)
+	for _, s := range surprises {
+		if s.SpecChanged {
+			report.Line(f.ErrOut, "The spec of %s has changed since you confirmed, and its plan is now:", s.FullName())
+			question = "Apply the new plan?"
+		} else {
+			report.Line(f.ErrOut, "The firewall of %s has changed since you confirmed, and now also needs:", s.FullName())
+		}
+		report.Changes(f.ErrOut, report.NewChanges(s.New), nil)
+		warnOfTypos(f.streams, "", s.Replaced)
+		total += len(s.New)
+	}
+	yes := ask(ctx, f.streams, question)
+	f.progress.start(f.ErrOut, "Applying", total)
 	return yes
 }
 
-// newResult returns what every command reports about a job.
-func newResult(j *apply.Job) *report.Cluster {
-	c := report.NewCluster(j.Cluster)
-	c.Account, c.Notes = j.Identity, j.Layout.Notes
-	if j.Err != nil {
-		c.Error = j.Err.Error()
+func (f *flow) question() string {
+	changes := report.Plural(runnableChanges(f.planned), "change")
+	if slices.ContainsFunc(f.planned, func(p engine.Proposal) bool { return len(p.Changes) > 0 && !p.Runnable() }) {
+		return fmt.Sprintf("Apply the %s that nothing stands in the way of?", changes)
 	}
-	return c
+	return fmt.Sprintf("Apply %s?", changes)
 }
 
-func (f *flow) results() []*report.Cluster {
-	results := make([]*report.Cluster, len(f.jobs))
-	for i, j := range f.jobs {
-		c := newResult(j)
-		results[i], c.Refusals = c, j.Refusals
-		if j.Err != nil && j.Outcomes == nil {
-			c.Findings = slices.DeleteFunc(slices.Clone(j.Cluster.Findings), func(f finding.Finding) bool { return f.ID != finding.InvalidEntry })
-			continue
-		}
-		for _, change := range j.Changes {
-			shown := report.NewChange(change)
-			shown.Outcome = string(j.Outcomes[change.Signature()])
-			c.Changes = append(c.Changes, shown)
-		}
-		if !f.runner.Unguarded {
-			c.Findings, c.Kept = policy.Warnings(j.Cluster, &j.Layout, j.Plan), report.KeptRules(j.Plan)
-		}
-		if j.Cluster.Unmanaged != "" {
-			c.Notes = append(slices.Clip(c.Notes), "the cluster is "+j.Cluster.Unmanaged)
-		}
-	}
-	return results
+// exitCodes maps the states of clusters to a command's exit code. The first entry that some cluster has wins.
+type exitCodes []struct {
+	state engine.State
+	code  exit
 }
 
-func (f *flow) showPlan(w io.Writer) {
-	for _, c := range f.result.Clusters {
-		if c.Error != "" {
-			showError(f.streams, c)
-			continue
-		}
-		c.Header(w)
-		report.Changes(w, c.Changes, c.Kept)
-		f.showWarnings(c, c.Findings)
-		for _, note := range c.Notes {
-			report.Line(f.ErrOut, "Note: %s", f.about(c)+note)
-		}
-		f.showRefusals(c)
+var (
+	syncExits = exitCodes{
+		{engine.Failed, exitError},
+		{engine.Refused, exitError},
+		{engine.Drifted, exitStillOpen},
+		{engine.StillOpen, exitStillOpen},
 	}
-	if summary := f.summary(); summary != "" {
-		report.Line(w, "%s", summary)
+	diffExits = exitCodes{
+		{engine.Failed, exitError},
+		{engine.Refused, exitFound},
+		{engine.Drifted, exitFound},
+		{engine.StillOpen, exitStillOpen},
 	}
-	for i, j := range f.jobs {
-		if j.Err != nil || f.runner.Unguarded {
-			continue
-		}
-		for _, list := range policy.Replaced(j.Plan) {
-			warn(f.streams, "%sno one who reaches %s now would afterwards; check the list for a typo", f.about(f.result.Clusters[i]), list.Service())
+)
+
+func (codes exitCodes) of(states []engine.State) error {
+	for _, entry := range codes {
+		if slices.Contains(states, entry.state) {
+			return entry.code
 		}
 	}
+	return nil
 }
 
-// about names the cluster, in a run that has several.
-func (f *flow) about(c *report.Cluster) string {
-	if len(f.jobs) == 1 {
-		return ""
-	}
-	return c.FullName() + ": "
-}
-
-func showError(s streams, c *report.Cluster) {
-	prefix := "error: "
-	if !strings.HasPrefix(c.Error, c.Source) {
-		prefix += c.FullName() + ": "
-	}
-	report.Error(s.ErrOut, prefix, c.Error)
-}
-
-func (f *flow) showWarnings(c *report.Cluster, findings []finding.Finding) {
-	for _, found := range findings {
-		if !found.Accepted {
-			warn(f.streams, "%s%s [%s]", f.about(c), found.Text(), found.ID)
-		}
-	}
-}
-
-func (f *flow) showRefusals(c *report.Cluster) {
-	for _, r := range c.Refusals {
-		if f.comparing {
-			warn(f.streams, "%ssync would refuse: %s", f.about(c), r.Message)
-		} else {
-			report.Line(f.ErrOut, "error: %s: refused: %s", c.FullName(), r.Message)
-		}
-	}
-}
-
-func (f *flow) failed(c *report.Cluster) bool {
-	return c.Error != "" || len(c.Refusals) > 0 && !f.comparing
-}
-
-func changed(c *report.Cluster) bool   { return len(c.Changes) > 0 }
-func stillOpen(c *report.Cluster) bool { return policy.StillOpen(c.Findings) }
-
-func (f *flow) summary() string {
-	summary := f.result.Counts("", "to add", "to update", "to remove")
-	switch {
-	case len(f.result.Where(changed)) > 0 && len(f.jobs) > 1:
-		summary += fmt.Sprintf(" in %d of %d clusters", len(f.result.Where(changed)), len(f.jobs))
-	case len(f.result.Where(changed)) > 0:
-	case len(f.result.Where(f.failed)) == len(f.jobs):
-		return ""
-	case len(f.jobs) > 1:
-		summary = "No changes in " + report.Plural(len(f.jobs)-len(f.result.Where(f.failed)), "cluster")
-	default:
-		summary = "No changes"
-	}
-	return summary + f.troubles()
-}
-
-func (f *flow) troubles() (text string) {
-	if n := len(f.result.Where(f.failed)); n > 0 && len(f.jobs) > 1 {
-		text = fmt.Sprintf("; %d failed or refused", n)
-	}
-	if n := len(f.result.Where(stillOpen)); n > 0 && len(f.jobs) > 1 {
-		text += fmt.Sprintf("; %d still open", n)
-	} else if n > 0 {
-		text += "; a port stays open to more than the spec lists"
-	}
-	return text
-}
-
-// showOutcome tells what happened, and for a cluster that stopped midway what was and was not done.
-func (f *flow) showOutcome(planned []*report.Cluster) {
-	w := f.planWriter(false)
+// states returns the state of each cluster.
+func (f *flow) states() []engine.State {
+	states := make([]engine.State, len(f.result.Clusters))
 	for i, c := range f.result.Clusters {
-		if f.jobs[i].Outcomes == nil {
-			continue
-		}
-		if !f.failed(c) {
-			if extra := c.Changes[len(planned[i].Changes):]; len(extra) > 0 {
-				report.Line(w, "%sthe firewall changed meanwhile, and also needed:", f.about(c))
-				report.Changes(w, extra, nil)
-			}
-			f.showWarnings(c, newFindings(c.Findings, planned[i].Findings))
-			continue
-		}
-		if f.showRefusals(c); c.Error != "" {
-			showError(f.streams, c)
-		}
-		for _, part := range []struct {
-			outcome apply.Outcome
-			title   string
-		}{{apply.Done, "Done"}, {apply.Unknown, "Sent, with no clear answer"}, {apply.NotDone, "Not done"}} {
-			if changes := slices.DeleteFunc(slices.Clone(c.Changes), func(c report.Change) bool { return c.Outcome != string(part.outcome) }); len(changes) > 0 {
-				report.Line(f.ErrOut, "%s in %s:", part.title, c.FullName())
-				report.Changes(f.ErrOut, changes, nil)
-			}
-		}
+		states[i] = c.State
 	}
-	report.Line(w, "%s%s", f.result.Counts(string(apply.Done), "added", "updated", "removed"), f.troubles())
+	return states
 }
 
-func newFindings(now, before []finding.Finding) []finding.Finding {
-	known := make(map[finding.Finding]bool, len(before))
-	for _, f := range before {
-		known[f] = true
+// expectedStates returns the states in which a sync of the plans would leave the clusters.
+func (f *flow) expectedStates() []engine.State {
+	states := make([]engine.State, len(f.planned))
+	for i, p := range f.planned {
+		states[i] = p.Expected()
 	}
-	return slices.DeleteFunc(slices.Clone(now), func(f finding.Finding) bool { return known[f] })
+	return states
 }
 
-// finish prints the document, if one is wanted, and returns the run's error or exit code.
-func (f *flow) finish(runErr error) error {
+// finish prints the document, if one is wanted, and returns the run's error, or else its exit code.
+func (f *flow) finish(runErr, code error) error {
 	if f.result.Clusters != nil {
 		runErr = errors.Join(runErr, f.format.document(f.streams, &f.result))
 	}
-	switch {
-	case runErr != nil:
-		return runErr
-	case len(f.result.Where(f.failed)) > 0:
-		return exitError
-	case f.comparing && len(f.result.Where(changed)) > 0:
-		return exitFound
-	case len(f.result.Where(stillOpen)) > 0:
-		return exitStillOpen
-	}
-	return nil
+	return cmp.Or(runErr, code)
 }

@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
@@ -30,9 +33,17 @@ type streams = genericiooptions.IOStreams
 
 // Run runs the plugin and returns its exit code.
 func Run(ctx context.Context, args []string, s genericiooptions.IOStreams) int {
+	// Go would end the process when the reader of its output goes away, which could be in the middle of a sync.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	out := &output{Writer: s.Out}
+	s.Out = out
+
 	root := NewRoot(s)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
+	if out.err != nil {
+		err = fmt.Errorf("the output is incomplete: %w", out.err)
+	}
 	if code, ok := errors.AsType[exit](err); ok {
 		return int(code)
 	} else if err == nil {
@@ -78,7 +89,8 @@ SecurityGroupSets. Only sync and undo write.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(newSync(s), newDiff(s), newCheck(s), newAudit(s), newGroups(s), newUndo(s), newProfile(s), newDemo(s), newVersion(s))
+	root.AddCommand(newSync(s), newDiff(s), newCheck(s), newAudit(s), newGroups(s), newUndo(s), newHistory(s),
+		newProfile(s), newDemo(s), newVersion(s))
 	addCompletion(root, s)
 	return root
 }

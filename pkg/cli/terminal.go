@@ -2,13 +2,16 @@ package cli
 
 import (
 	"bufio"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/term"
@@ -43,26 +46,30 @@ func ask(ctx context.Context, s streams, question string) bool {
 
 // progress keeps one line on a terminal up to date, once the work has taken long enough to need it.
 type progress struct {
-	w    io.Writer
 	done atomic.Int64
-	// mu is held while the line is drawn, and while something else uses the terminal.
-	mu    sync.Mutex
-	shown bool
+	// finish ends the line that is being shown. It is nil if there is none.
+	finish func()
 }
 
-// during runs work, and meanwhile shows what it is. With a total, it also shows how much is done.
-func (p *progress) during(what string, total int, work func()) {
-	if !isTerminal(p.w) {
-		work()
+func (p *progress) add(n int) { p.done.Add(int64(n)) }
+
+// start shows what is going on until stop is called. With a total, it also shows how much is done.
+func (p *progress) start(w io.Writer, what string, total int) {
+	if !isTerminal(w) {
 		return
 	}
-	const tick = 500 * time.Millisecond
+	const (
+		tick      = 500 * time.Millisecond
+		clearLine = "\r\x1b[K"
+	)
 	stop := make(chan struct{})
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		for start, ticks := time.Now(), time.Tick(tick); ; {
+		start, ticks, erase := time.Now(), time.Tick(tick), ""
+		for {
 			select {
 			case <-stop:
+				fmt.Fprint(w, erase)
 				return
 			case <-ticks:
 			}
@@ -70,25 +77,36 @@ func (p *progress) during(what string, total int, work func()) {
 			if total > 0 {
 				count = fmt.Sprintf(" %d of %d", min(int(p.done.Load()), total), total)
 			}
-			p.mu.Lock()
-			fmt.Fprintf(p.w, "\r\x1b[K%s%s (%s)", what, count, time.Since(start).Truncate(time.Second))
-			p.shown = true
-			p.mu.Unlock()
+			fmt.Fprintf(w, "%s%s%s (%s)", clearLine, what, count, time.Since(start).Truncate(time.Second))
+			erase = clearLine
 		}
 	})
-	work()
-	close(stop)
-	wg.Wait()
-	p.paused(func() {})
+	p.finish = func() {
+		close(stop)
+		wg.Wait()
+	}
 }
 
-// paused clears the line, and keeps it clear while something else uses the terminal.
-func (p *progress) paused(use func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.shown {
-		fmt.Fprint(p.w, "\r\x1b[K")
+// stop clears the line, so that something else can use the terminal.
+func (p *progress) stop() {
+	if p.finish != nil {
+		p.finish()
+		p.finish = nil
 	}
-	p.shown = false
-	use()
+}
+
+// output is standard output. It remembers a failed write, so that a result that was lost never ends with exit code 0.
+type output struct {
+	io.Writer
+	err error
+}
+
+// Write ignores a reader that has gone, such as head: it has all that it wants.
+func (o *output) Write(data []byte) (int, error) {
+	n, err := o.Writer.Write(data)
+	if errors.Is(err, syscall.EPIPE) {
+		return len(data), nil
+	}
+	o.err = cmp.Or(o.err, err)
+	return n, err
 }

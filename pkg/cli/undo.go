@@ -1,163 +1,138 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"secgroups.dev/kubectl-secgroups/pkg/apply"
-	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
-	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
-	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
-
-// recorder keeps the journal of a sync.
-type recorder struct {
-	journal *journal.Journal
-	entries map[*apply.Job]*journal.Entry
-	// own says that the journal is in our folder, and not where the user put it.
-	own bool
-}
-
-func newRecorder(path string) (*recorder, error) {
-	r := &recorder{journal: journal.New(path, time.Now()), entries: map[*apply.Job]*journal.Entry{}, own: path == ""}
-	if r.own {
-		r.journal = journal.NewIn(journal.DefaultDir(), time.Now())
-		return r, nil
-	}
-	return r, journal.CheckPath(path)
-}
-
-// Record implements apply.Journal.
-func (r *recorder) Record(changes map[*apply.Job][]plan.Change) error {
-	for j, list := range changes {
-		if c := j.Cluster; r.entries[j] == nil {
-			r.entries[j] = &journal.Entry{Name: c.Name, Namespace: c.Object.Namespace(), Product: c.Product, Account: c.Account, Identity: j.Identity}
-		}
-		r.entries[j].SetChanges(list)
-	}
-	r.journal.Clusters = nil
-	for _, e := range r.entries {
-		if len(e.Targets) > 0 {
-			r.journal.Clusters = append(r.journal.Clusters, e)
-		}
-	}
-	slices.SortFunc(r.journal.Clusters, (*journal.Entry).Compare)
-	return r.journal.Save()
-}
-
-// close tidies up, says how to go back, and returns the journal's file if the sync changed anything.
-func (r *recorder) close(s streams) string {
-	if len(r.journal.Clusters) == 0 {
-		if r.own && len(r.entries) > 0 {
-			_ = r.journal.Discard() // if it stays, it is empty, and undo passes over it
-		}
-		return ""
-	}
-	command := "kubectl secgroups undo"
-	if !r.own {
-		command += " --journal " + spec.ShellWord(r.journal.Path())
-	} else if err := journal.Prune(journal.DefaultDir()); err != nil {
-		warn(s, "removing old journals: %v", err)
-	}
-	if r.journal.Saved() {
-		report.Line(s.ErrOut, "To go back: %s", command)
-		return r.journal.Path()
-	}
-	return ""
-}
 
 type undoOptions struct {
 	flow
 	cloudFlags
-	journalPath         string
-	dryRun, removeFirst bool
+	record      recordFlags
+	choice      journal.Choice
+	overrides   policy.Overrides
+	yes, dryRun bool
 }
 
 func newUndo(s streams) *cobra.Command {
 	o := &undoOptions{flow: flow{streams: s}}
 	cmd := &cobra.Command{
 		Use:   "undo [NAME]",
-		Short: "Reverse the last sync",
-		Long: `Shows the reverse of the last sync, or of the named cluster's last, asks, and writes it. It needs only the journal
-and the cloud's credentials: no spec and no API server. It also works after a sync that was killed. What others have
-changed since is left alone. No guard stands in its way.
+		Short: "Reverse your last sync, or another run",
+		Long: `Shows the reverse of your last sync, or of your last for the named cluster, asks, and writes it. It needs only the
+record and the cloud's credentials: no spec and no API server. A run that failed midway or was killed is reversed together
+with the retry that finished it. What others have changed since is left alone.
 
-Exits with 0 when done, and 2 on an error.`,
-		Example: `  # The last sync on this machine
+No guard stops it from restoring a state that existed. If others have written since, it refuses to lock everyone out
+or to open a port to the world.
+
+Exits with 0 when done, and 2 on an error or a refusal.`,
+		Example: `  # Your last sync
   kubectl secgroups undo
 
   # A sync whose journal a CI job kept
   kubectl secgroups undo --journal journal.json --yes`,
 		Args: cobra.MaximumNArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), append(args, "")[0]) },
-		ValidArgsFunction: func(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
-			if j, err := o.open(""); err == nil {
-				for _, e := range j.Clusters {
-					names = append(names, e.Name)
-				}
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				o.choice.Name = args[0]
 			}
-			return completions(names)
+			if cmd.Flags().Changed("run") && o.choice.RunID == "" {
+				return errors.New("--run: the ID is empty; kubectl secgroups history lists the runs")
+			}
+			return o.run(cmd)
 		},
+		ValidArgsFunction: o.completeNames,
 	}
 	o.cloudFlags.add(cmd)
 	o.format.add(cmd)
-	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "apply without asking")
-	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "only show the plan")
-	cmd.Flags().BoolVar(&o.removeFirst, "remove-first", false, "remove before adding, to fit a quota")
-	cmd.Flags().StringVar(&o.journalPath, "journal", "", "the journal to reverse (default: the newest in the user's state folder)")
+	o.record.add(cmd)
+	o.record.addReason(cmd)
+	flags := cmd.Flags()
+	flags.BoolVarP(&o.yes, "yes", "y", false, "apply without asking")
+	flags.BoolVar(&o.dryRun, "dry-run", false, "only show the plan")
+	flags.StringVar(&o.choice.RunID, "run", "", "the run to reverse, as history shows it")
+	flags.StringVarP(&o.choice.Namespace, "namespace", "n", "", "only the clusters of this namespace")
+	flags.BoolVar(&o.overrides.RemoveFirst, "remove-first", false, "remove before adding, to fit a quota")
+	flags.BoolVar(&o.overrides.AllowLockout, "allow-lockout", false, "let a list admit no one, although it never did before")
+	flags.BoolVar(&o.overrides.AllowWorld, "allow-world", false, "open a port to everyone again, although others have written since")
 	return cmd
 }
 
-func (o *undoOptions) open(name string) (*journal.Journal, error) {
-	if o.journalPath != "" {
-		return journal.Load(o.journalPath)
+func (o *undoOptions) completeNames(cmd *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	if _, selection, err := o.find(cmd.Context()); err == nil {
+		for _, r := range selection.Reversals {
+			names = append(names, r.Name)
+		}
 	}
-	return journal.Latest(journal.DefaultDir(), name)
+	return completions(names)
 }
 
-func (o *undoOptions) run(ctx context.Context, name string) error {
-	j, err := o.open(name)
+func (o *undoOptions) find(ctx context.Context) (journal.Store, *journal.Selection, error) {
+	record, runID, err := o.record.open(ctx, o.buckets())
+	if err != nil {
+		return nil, nil, err
+	}
+	o.choice.RunID = cmp.Or(o.choice.RunID, runID)
+	selection, err := journal.Select(ctx, record, o.choice)
+	switch {
+	case errors.Is(err, journal.ErrAmbiguous):
+		err = fmt.Errorf("%w; choose with -n", err)
+	case errors.Is(err, journal.ErrNoRun):
+		err = fmt.Errorf("%w; pass the --journal that it ran with, or find it with kubectl secgroups history and pass --run", err)
+	}
+	return record, selection, err
+}
+
+func (o *undoOptions) run(cmd *cobra.Command) error {
+	ctx := cmd.Context()
+	record, selection, err := o.find(ctx)
 	if err != nil {
 		return err
 	}
-	if name != "" && len(j.Entries(name)) == 0 {
-		return fmt.Errorf("%s has no cluster named %q", j.Path(), name)
+	if selection.Warning != nil {
+		warn(o.streams, "only your own copies were read: %v", selection.Warning)
 	}
-	// Reversing twice could remove what someone has put back on purpose.
-	entries := slices.DeleteFunc(j.Entries(name), func(e *journal.Entry) bool { return e.Undone })
-	if len(entries) == 0 {
-		report.Line(o.ErrOut, "Nothing is left to undo of the sync of %s. To go further back, give --journal an earlier file, such as one in %s.",
-			j.Time.Format(time.RFC3339), journal.DefaultDir())
+	if len(selection.Reversals) == 0 {
+		run := selection.Runs[0]
+		report.Line(o.ErrOut, "Nothing is left to undo of the %s of %s. To go further back, find a run with kubectl secgroups history, and pass --run.",
+			run.Command, run)
 		return o.format.document(o.streams, &o.result)
 	}
-	report.Line(o.ErrOut, "Undoing the sync of %s", j.Time.Format(time.RFC3339))
-	for _, e := range entries {
-		c := j.Reverse(e)
-		if c.Account.Cloud == cloud.OpenStack && o.osCloud != "" {
-			c.Account.Profile = o.osCloud
-		}
-		o.flow.jobs = append(o.flow.jobs, &apply.Job{Cluster: c})
+	if len(selection.Reversals) > 1 && (o.overrides.AllowLockout || o.overrides.AllowWorld) {
+		return errors.New("--allow-lockout and --allow-world cannot be used with several clusters; name the cluster that it is meant for")
 	}
-	o.runner = &apply.Runner{Connect: o.connect, Writing: !o.dryRun, Unguarded: true}
-	o.runner.Overrides.RemoveFirst = o.removeFirst
-	if err := o.flow.run(ctx); err != nil || o.dryRun {
-		return o.finish(err)
+	for _, run := range selection.Runs {
+		report.Line(o.ErrOut, "Undoing the %s of %s", run.Command, run)
 	}
+	for _, r := range selection.Reversals {
+		r.Account = o.connector.Override(r.Account)
+	}
+	o.flow.engine = o.cloudFlags.engine(journal.OrElse(record, journal.NewHome(journal.DefaultDir())))
+	o.work = engine.Undo{Reversals: selection.Reversals, Overrides: o.overrides}
 
-	for i, job := range o.flow.jobs {
-		entries[i].Undone = job.Err == nil
+	switch {
+	case o.dryRun:
+		err = o.plan(ctx, planView{})
+		return o.finish(err, syncExits.of(o.expectedStates()))
+	case o.yes:
+		_, err = o.sync(ctx, nil, o.record.author())
+	default:
+		_, err = o.ask(ctx, o.record.author())
 	}
-	if slices.ContainsFunc(entries, func(e *journal.Entry) bool { return e.Undone }) {
-		if err := j.Save(); err != nil {
-			warn(o.streams, "%v", err)
-		}
+	if err == nil && slices.Contains(o.states(), engine.InSync) {
 		report.Line(o.ErrOut, "The spec is unchanged: fix it, or the next sync or installer run will redo this.")
 	}
-	return o.finish(nil)
+	return o.finish(err, syncExits.of(o.states()))
 }

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 )
@@ -43,6 +42,8 @@ type Identity struct {
 	Name string `json:"name,omitzero"`
 	// Region is the region, or for Azure the Resource Manager's host.
 	Region string `json:"region,omitzero"`
+	// Noun is what the cloud calls an account, if it has another word for it.
+	Noun string `json:"-"`
 }
 
 // Same reports whether both lead to one place. A project may be renamed.
@@ -51,8 +52,11 @@ func (i Identity) Same(o Identity) bool {
 }
 
 func (i Identity) String() string {
-	noun := map[Kind]string{OpenStack: "project", AWS: "account", Azure: "subscription"}[i.Cloud]
-	return strings.TrimSuffix(fmt.Sprintf("%s %s, %s", noun, cmp.Or(i.Name, i.ID, "of these credentials"), i.Region), ", ")
+	text := cmp.Or(i.Noun, "account") + " " + cmp.Or(i.Name, i.ID, "of these credentials")
+	if i.Region == "" {
+		return text
+	}
+	return text + ", " + i.Region
 }
 
 // Quota is a limit that a plan could exceed.
@@ -67,8 +71,15 @@ type Quota struct {
 // ErrConflict means that the cloud was not as we had read it, so the caller must read and plan again.
 var ErrConflict = errors.New("the firewall changed meanwhile")
 
+// ErrObstructed means that a write needs something that is missing, or removes something that is in use. Another writer
+// may be the cause, but unless the next read differs, trying again is pointless.
+var ErrObstructed = fmt.Errorf("%w", ErrRefused)
+
 // ErrRefused means that the cloud turned a write down, which therefore did not happen. After any other error, it may have.
 var ErrRefused = errors.New("the cloud refused")
+
+// ErrUnsupported is the error for a write that a driver does not know.
+var ErrUnsupported = fmt.Errorf("%w: secgroups has no such write for it", ErrRefused)
 
 // Driver is a login to one account. It is safe for concurrent use.
 type Driver interface {
@@ -76,6 +87,8 @@ type Driver interface {
 	Read(ctx context.Context, q Query) (*Snapshot, error)
 	// Quotas returns the limits that bear on the plan's additions.
 	Quotas(ctx context.Context, p plan.Plan) []Quota
+	// Caller names the user or role that the login is, for the record. It is empty if the cloud does not say.
+	Caller(ctx context.Context) string
 	// Batches cuts a step into the parts that each take one call to Write.
 	Batches(step plan.Step) []plan.Step
 	// Write carries out one batch, and waits until it is in force.

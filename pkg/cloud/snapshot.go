@@ -9,78 +9,21 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
-// Query says what to read.
-type Query struct {
-	// Targets are looked up by name, or by ID if they have no name. One that does not exist is no error.
-	Targets []rule.Ref
-	// Described asks for the groups that have exactly these descriptions.
-	Described []string
-	// UsersOf asks what uses the groups with these IDs.
-	UsersOf []string
-	// Lists asks for the addresses of listed sources.
-	Lists []rule.Source
-	// Writing hints that Quotas may be called next.
-	Writing bool
-}
-
-// Empty reports whether the query asks for nothing.
-func (q *Query) Empty() bool { return len(q.Targets)+len(q.Described)+len(q.UsersOf)+len(q.Lists) == 0 }
-
-// Add makes the query ask for what o does too.
-func (q *Query) Add(o Query) {
-	q.Targets = append(q.Targets, o.Targets...)
-	q.Described = append(q.Described, o.Described...)
-	q.UsersOf = append(q.UsersOf, o.UsersOf...)
-	q.Lists = append(q.Lists, o.Lists...)
-}
-
-// Values returns a field of the targets of one kind, sorted, without blanks and repeats.
-func (q *Query) Values(kind rule.TargetKind, field func(rule.Ref) string) []string {
-	values := map[string]bool{}
-	for _, ref := range q.Targets {
-		if ref.Kind == kind && field(ref) != "" {
-			values[field(ref)] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(values))
-}
-
-// Names returns the names of the targets of one kind.
-func (q *Query) Names(kind rule.TargetKind) []string {
-	return q.Values(kind, func(ref rule.Ref) string { return ref.Name })
-}
-
-// UnnamedIDs returns the IDs of the groups that are asked for by ID alone.
-func (q *Query) UnnamedIDs() []string {
-	return q.Values(rule.SecurityGroup, func(ref rule.Ref) string {
-		if ref.Name != "" {
-			return ""
-		}
-		return ref.ID
-	})
-}
-
-// Balancing is what an OpenStack's load balancer service can do.
-type Balancing int
-
-// The levels of load balancing.
-const (
-	NoBalancing Balancing = iota // no service, or it was not asked
-	OldOctavia                   // no allowed_cidrs
-	Octavia212                   // allowed_cidrs, which CAPO uses and kOps does not
-	NewOctavia
-)
-
-// User is something that uses a group: a port, or a rule of another group.
+// User is something that uses a group: a port, a rule of another group, or a project that the group is shared with.
 type User struct {
 	// Port is the ID of a port.
 	Port string
 	// Rule is the ID of a rule in the group whose ID is Group.
 	Rule, Group string
+	// Stranger describes someone whose use of the group we cannot see, such as another project.
+	Stranger string
 }
 
 func (u User) String() string {
-	if u.Port != "" {
+	switch {
+	case u.Stranger != "":
+		return u.Stranger
+	case u.Port != "":
 		return "port " + u.Port
 	}
 	return fmt.Sprintf("rule %s of group %s", u.Rule, u.Group)
@@ -88,8 +31,13 @@ func (u User) String() string {
 
 // Snapshot is the cloud's answer to a query.
 type Snapshot struct {
-	Identity  Identity
-	Balancing Balancing
+	Identity Identity
+	// Versions holds, for a kind of target whose abilities depend on it, the version of the service that has it.
+	Versions map[rule.TargetKind]int
+	// ParentNoun is what the cloud calls a target's parent, if a message has to name it for the target to be found.
+	ParentNoun string
+	// NewGroupRules holds the rules that the cloud gives a group when it is created.
+	NewGroupRules []rule.Rule
 	// Users holds an entry for each group ID that the query asked about.
 	Users map[string][]User
 	Lists map[string]rule.Set
@@ -103,9 +51,16 @@ type Snapshot struct {
 
 // NewSnapshot returns a snapshot that holds the targets.
 func NewSnapshot(identity Identity, targets ...*rule.Target) *Snapshot {
-	s := &Snapshot{Identity: identity, Users: map[string][]User{}, Lists: map[string]rule.Set{},
-		Unreadable: map[rule.Ref]error{}, byName: map[rule.Ref][]*rule.Target{}, byID: map[string]*rule.Target{},
-		byDescribed: map[string][]*rule.Target{}}
+	s := &Snapshot{
+		Identity:    identity,
+		Versions:    map[rule.TargetKind]int{},
+		Users:       map[string][]User{},
+		Lists:       map[string]rule.Set{},
+		Unreadable:  map[rule.Ref]error{},
+		byName:      map[rule.Ref][]*rule.Target{},
+		byID:        map[string]*rule.Target{},
+		byDescribed: map[string][]*rule.Target{},
+	}
 	s.Add(targets...)
 	return s
 }
@@ -132,10 +87,13 @@ func (s *Snapshot) Add(targets ...*rule.Target) {
 	}
 }
 
+// Alias lets another spelling of a target's name find it, for a cloud whose names ignore case.
+func (s *Snapshot) Alias(ref rule.Ref, t *rule.Target) { s.byName[ref.Lookup()] = []*rule.Target{t} }
+
 // Merge adds the answer to a follow-up query.
 func (s *Snapshot) Merge(o *Snapshot) {
 	s.Add(slices.Collect(maps.Values(o.byID))...)
-	s.Balancing = max(s.Balancing, o.Balancing)
+	maps.Copy(s.Versions, o.Versions)
 	maps.Copy(s.Users, o.Users)
 	maps.Copy(s.Lists, o.Lists)
 	maps.Copy(s.Unreadable, o.Unreadable)

@@ -40,8 +40,8 @@ type Object struct {
 	// Location names the file, the key in a bucket or the API server.
 	Location string `json:"-"`
 	Place    Place  `json:"-"`
-	// Completed is kOps's copy of a cluster with its defaults filled in, if a state store supplied it.
-	Completed *Object `json:"-"`
+	// Applied is the object as its installer last applied it, defaults and all, if the place keeps such a copy.
+	Applied *Object `json:"-"`
 	// Err tells why the object cannot be read. It matters only to a caller that wants the object.
 	Err error `json:"-"`
 

@@ -3,6 +3,7 @@ package finding
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,6 +57,11 @@ type Finding struct {
 	Accepted bool `json:"accepted,omitzero"`
 	// Open means that a port admits sources that its list does not, and that no sync can mend it.
 	Open bool `json:"stillOpen,omitzero"`
+}
+
+// New returns a finding about a field.
+func New(id ID, field, format string, args ...any) Finding {
+	return Finding{ID: id, Field: field, Message: fmt.Sprintf(format, args...)}
 }
 
 // Text is the finding as one line, field first.

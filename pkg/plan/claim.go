@@ -61,6 +61,8 @@ type Shared struct {
 	Description string
 	// Installers holds the IDs of the rules that carry the installer's mark for this cluster.
 	Installers map[string]bool
+	// Others names the other clusters that the group's hosts and marks show to be using it.
+	Others []string
 }
 
 // List is one of the access lists that every installer has in some form.

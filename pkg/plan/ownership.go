@@ -61,6 +61,7 @@ func classify(c *Claim, desired map[rule.Key]*rule.Rule, exceptions Exceptions) 
 	}
 	if c.Scope.Shared != nil {
 		c.Scope.claimCompanions(rules)
+		c.Scope.Shared.spare(rules, remove)
 	}
 	return rules
 }
@@ -93,6 +94,19 @@ func (s *Scope) reason(r *rule.Rule) string {
 		return "not in " + slot.List
 	}
 	return cmp.Or(s.Reason, "not in the spec")
+}
+
+// spare keeps the stale rules while another cluster, whose spec we do not have, uses the group. A group holds each rule
+// once, so that cluster may depend on a rule that has our mark.
+func (s *Shared) spare(rules []rule.Rule, remove nameSet) {
+	if len(s.Others) == 0 {
+		return
+	}
+	for i := range rules {
+		if r := &rules[i]; r.Status == rule.Stale && !remove.has(r) {
+			r.Status = rule.Shared
+		}
+	}
 }
 
 // claimCompanions makes the unmarked ICMP rules of a shared group stale with the marked rule of the same source,

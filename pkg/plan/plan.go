@@ -8,44 +8,6 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
-// Action is what a change does.
-type Action string
-
-// The actions.
-const (
-	Add    Action = "add"
-	Update Action = "update"
-	Remove Action = "remove"
-)
-
-// Change is one line of a plan. With neither Before nor After, it is about the group itself.
-type Change struct {
-	Action        Action
-	Target        *rule.Target
-	Before, After *rule.Rule
-	// Description is the new description of a group that is added or updated.
-	Description string
-	Reason      string
-	// Duplicate marks the removal of a mere copy, which changes no one's access.
-	Duplicate bool
-}
-
-// Rule returns the rule as it will be, or as it was if it is removed. It is nil for a change to the group itself.
-func (c Change) Rule() *rule.Rule { return cmp.Or(c.After, c.Before) }
-
-// Signature is equal for the same change in two plans, even if the groups have since been created.
-func (c Change) Signature() string {
-	parts := []string{string(c.Action), string(c.Target.Kind), c.Target.Parent, c.Target.Name}
-	if r := c.Rule(); r != nil {
-		direction := "in"
-		if r.Egress {
-			direction = "out"
-		}
-		parts = append(parts, r.Name, direction, r.TrafficText(), r.SourceText())
-	}
-	return strings.Join(parts, "\x00")
-}
-
 // Edit is the plan for one target.
 type Edit struct {
 	Claim
@@ -71,6 +33,13 @@ func (p Plan) Empty() bool {
 	return !slices.ContainsFunc(p, func(e Edit) bool { return len(e.Changes) > 0 })
 }
 
+// Repeats reports whether both plans would send the same calls, down to the IDs in them.
+func (p Plan) Repeats(o Plan) bool {
+	return slices.EqualFunc(p.Changes(), o.Changes(), func(a, b Change) bool {
+		return a.Identity() == b.Identity() && a.Target.ID == b.Target.ID && (!a.Kind.OfRule() || a.Rule().Key() == b.Rule().Key())
+	})
+}
+
 // Compute plans the claims of one cluster.
 func Compute(claims []Claim, exceptions Exceptions) Plan {
 	p := make(Plan, len(claims))
@@ -82,9 +51,9 @@ func Compute(claims []Claim, exceptions Exceptions) Plan {
 
 func edit(c *Claim, exceptions Exceptions) Edit {
 	wanted := c.Desired
-	if c.Target.Kind.EmptyIsOpen() && c.Scope.Ingress && len(wanted) == 0 {
+	if c.Target.EmptyIsOpen && c.Scope.Ingress && len(wanted) == 0 {
 		closing := rule.Allow(rule.TCPPort(c.Target.Port), rule.Closed)
-		closing.Origin.Reason = "closes the listener; an empty list would admit everyone"
+		closing.Origin.Reason = "closes the " + string(c.Target.Kind) + "; an empty list would admit everyone"
 		wanted = []rule.Rule{closing}
 	}
 	desired := make(map[rule.Key]*rule.Rule, len(wanted))
@@ -98,7 +67,7 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 			e.Before.Rules[i].Status = rule.Stale
 		}
 		e.After = c.Target.With(nil)
-		e.Changes = []Change{{Action: Remove, Target: c.Target, Reason: c.Delete, Duplicate: c.Duplicate}}
+		e.Changes = []Change{{Kind: DeleteGroup, Target: c.Target, Reason: c.Delete, Duplicate: c.Duplicate}}
 		return e
 	}
 
@@ -109,11 +78,11 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 		want := desired[r.Key()]
 		switch {
 		case r.Status == rule.Stale:
-			e.change(Change{Action: Remove, Before: r, Reason: r.Origin.Reason})
+			e.change(Change{Kind: RemoveRule, Before: r, Reason: r.Origin.Reason})
 		case r.Status == rule.Wanted && live[r.Key()] != r && c.Scope.owns(r) && !accepted(r):
-			e.change(Change{Action: Remove, Before: r, Reason: "repeats another rule", Duplicate: true})
+			e.change(Change{Kind: RemoveRule, Before: r, Reason: "repeats another rule", Duplicate: true})
 		case r.Status == rule.Wanted && c.Scope.drifted(r, want):
-			e.change(Change{Action: Update, Before: r, After: want, Reason: want.Origin.Reason})
+			e.change(Change{Kind: UpdateRule, Before: r, After: want, Reason: want.Origin.Reason})
 			after = append(after, withStatus(*want, rule.Wanted))
 		default:
 			after = append(after, *r)
@@ -121,13 +90,13 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 	}
 	for i := range wanted {
 		if want := &wanted[i]; desired[want.Key()] == want && live[want.Key()] == nil {
-			e.change(Change{Action: Add, After: want, Reason: want.Origin.Reason})
+			e.change(Change{Kind: AddRule, After: want, Reason: want.Origin.Reason})
 			after = insert(after, withStatus(*want, cmp.Or(want.Status, rule.Wanted)), c.Order)
 		}
 	}
 	e.After = c.Target.With(after).Indexed()
 
-	slices.SortStableFunc(e.Changes, compareChanges)
+	slices.SortStableFunc(e.Changes, CompareChanges)
 	if group, ok := groupChange(c); ok {
 		e.Changes = slices.Insert(e.Changes, 0, group)
 	}
@@ -151,13 +120,13 @@ func groupChange(c *Claim) (Change, bool) {
 	case c.Description == nil:
 		return Change{}, false
 	case c.Target.ID == "":
-		return Change{Action: Add, Target: c.Target, Description: *c.Description, Reason: "new group"}, true
+		return Change{Kind: CreateGroup, Target: c.Target, Description: *c.Description, Reason: "new group"}, true
 	}
 	reason := "new description"
 	if !strings.HasPrefix(c.Target.Description, rule.Mark) {
 		reason = "adopted"
 	}
-	change := Change{Action: Update, Target: c.Target, Description: *c.Description, Reason: reason}
+	change := Change{Kind: DescribeGroup, Target: c.Target, Description: *c.Description, Reason: reason}
 	return change, *c.Description != c.Target.Description
 }
 
@@ -175,7 +144,8 @@ func keepers(rules []rule.Rule) map[rule.Key]*rule.Rule {
 	return keep
 }
 
-// drifted reports whether a named rule differs from the spec's. A rule with no name is its meaning, and cannot.
+// drifted reports whether a named rule differs from the spec's. Only named rules can drift: an unnamed rule is
+// identified by its content.
 func (s *Scope) drifted(live, want *rule.Rule) bool {
 	if live.Name == "" {
 		return false
@@ -197,9 +167,10 @@ func insert(rules []rule.Rule, r rule.Rule, order []string) []rule.Rule {
 	return append(rules, r)
 }
 
-func compareChanges(a, b Change) int {
-	order := []Action{Add, Update, Remove}
-	if c := cmp.Compare(slices.Index(order, a.Action), slices.Index(order, b.Action)); c != 0 {
+// CompareChanges gives the changes of rules in one target the order in which we show them.
+func CompareChanges(a, b Change) int {
+	order := []Kind{AddRule, UpdateRule, RemoveRule}
+	if c := cmp.Compare(slices.Index(order, a.Kind), slices.Index(order, b.Kind)); c != 0 {
 		return c
 	}
 	return a.Rule().Compare(b.Rule())

@@ -25,7 +25,7 @@ func steps(p plan.Plan, removeFirst bool) (phases []string) {
 		text := ""
 		for _, step := range phase {
 			for _, c := range step.Changes {
-				text += fmt.Sprintf("[%s %s%s]", c.Action, c.Rule().SourceText(), c.Rule().ID)
+				text += fmt.Sprintf("[%s %s%s]", c.Kind.Action(), c.Rule().SourceText(), c.Rule().ID)
 			}
 		}
 		phases = append(phases, text)
@@ -67,7 +67,7 @@ func TestCompute(t *testing.T) {
 func TestListenerIsWrittenBetweenAdditionsAndRemovals(t *testing.T) {
 	live := []rule.Rule{tcp("", 443, b, "")}
 	p := plan.Compute([]plan.Claim{
-		{Target: &rule.Target{Ref: rule.Ref{Kind: rule.Listener, ID: "l"}, Port: 443, Rules: live}, Scope: plan.Scope{Ingress: true}},
+		{Target: &rule.Target{Ref: rule.Ref{Kind: "listener", ID: "l"}, Traits: rule.Traits{WrittenWhole: true, EmptyIsOpen: true}, Port: 443, Rules: live}, Scope: plan.Scope{Ingress: true}},
 		{Target: &rule.Target{Ref: rule.Ref{Kind: rule.SecurityGroup, ID: "g"}, Rules: live}, Scope: plan.Scope{Ingress: true}, Desired: []rule.Rule{tcp("", 443, a, "")}},
 	}, plan.Exceptions{})
 	add, closing, remove := "[add "+a+"]", "[add 127.0.0.1/32][remove "+b+"]", "[remove "+b+"]"

@@ -7,16 +7,16 @@ import (
 )
 
 // Op is a kind of write.
-type Op int
+type Op string
 
-// The kinds of write, in the order of their phases.
+// The kinds of write.
 const (
-	CreateGroup Op = iota
-	DescribeGroup
-	AddRules
-	ReplaceRules
-	RemoveRules
-	DeleteGroup
+	OpCreateGroup   Op = "creating"
+	OpDescribeGroup Op = "marking"
+	OpAddRules      Op = "adding rules to"
+	OpReplaceRules  Op = "updating"
+	OpRemoveRules   Op = "removing rules from"
+	OpDeleteGroup   Op = "deleting"
 )
 
 // Step is one kind of write to one target.
@@ -24,7 +24,7 @@ type Step struct {
 	Op      Op
 	Target  *rule.Target
 	Changes []Change
-	// Rules is the target's new content, for ReplaceRules.
+	// Rules is the target's new content, for OpReplaceRules.
 	Rules []rule.Rule
 }
 
@@ -34,59 +34,72 @@ func (s Step) With(changes []Change) Step {
 	return s
 }
 
+func (s Step) onlyRemoves() bool {
+	return !slices.ContainsFunc(s.Changes, func(c Change) bool { return c.Kind != RemoveRule })
+}
+
 // Phases returns the plan's steps in phases. The steps of a phase may run together, and a phase may start only when
 // the one before it has succeeded: additions come first, so that no one in both specs ever loses access.
 //
 // If groups must be created or described, that is all there is. Rules need the new IDs, and a run that races ours may
 // have created the same groups, so the caller has to read and plan again.
 func (p Plan) Phases(removeFirst bool) [][]Step {
-	var steps [DeleteGroup + 1][]Step
-	for i := range p {
-		e := &p[i]
-		var changes [DeleteGroup + 1][]Change
-		for _, c := range e.Changes {
-			changes[c.op()] = append(changes[c.op()], c)
-		}
-		for op := range changes {
-			if len(changes[op]) > 0 {
-				steps[op] = append(steps[op], Step{Op(op), e.Target, changes[op], e.After.Rules})
-			}
-		}
-	}
-	if groups := slices.Concat(steps[CreateGroup], steps[DescribeGroup]); len(groups) > 0 {
+	steps := p.steps()
+	if groups := slices.Concat(steps[OpCreateGroup], steps[OpDescribeGroup]); len(groups) > 0 {
 		return [][]Step{groups}
 	}
 
-	// A whole write both adds and removes, so each is a phase, and those that only remove come last. The listeners
-	// of one load balancer could not be written together anyway.
-	phases := [][]Step{steps[AddRules]}
-	for _, adding := range []bool{true, false} {
-		for _, s := range steps[ReplaceRules] {
-			if adding == slices.ContainsFunc(s.Changes, func(c Change) bool { return c.Action != Remove }) {
-				phases = append(phases, []Step{s})
-			}
+	// A whole write both adds and removes, so each is a phase, and those that only remove come last.
+	var adding, removing [][]Step
+	for _, s := range steps[OpReplaceRules] {
+		if s.onlyRemoves() {
+			removing = append(removing, []Step{s})
+		} else {
+			adding = append(adding, []Step{s})
 		}
 	}
+	phases := slices.Concat([][]Step{steps[OpAddRules]}, adding, removing)
 	if removeFirst {
-		phases = slices.Insert(phases, 0, steps[RemoveRules])
+		phases = slices.Insert(phases, 0, steps[OpRemoveRules])
 	} else {
-		phases = append(phases, steps[RemoveRules])
+		phases = append(phases, steps[OpRemoveRules])
 	}
-	return slices.DeleteFunc(append(phases, steps[DeleteGroup]), func(phase []Step) bool { return len(phase) == 0 })
+	phases = append(phases, steps[OpDeleteGroup])
+	return slices.DeleteFunc(phases, func(phase []Step) bool { return len(phase) == 0 })
+}
+
+// steps returns the steps of each kind of write, in the order of their targets.
+func (p Plan) steps() map[Op][]Step {
+	steps := map[Op][]Step{}
+	for i := range p {
+		changes := map[Op][]Change{}
+		for _, c := range p[i].Changes {
+			changes[c.op()] = append(changes[c.op()], c)
+		}
+		for op, list := range changes {
+			steps[op] = append(steps[op], Step{Op: op, Target: p[i].Target, Changes: list, Rules: p[i].After.Rules})
+		}
+	}
+	return steps
 }
 
 func (c Change) op() Op {
-	switch {
-	case c.Rule() == nil && c.Action == Add:
-		return CreateGroup
-	case c.Rule() == nil && c.Action == Update:
-		return DescribeGroup
-	case c.Rule() == nil:
-		return DeleteGroup
-	case c.Target.Kind.WrittenWhole():
-		return ReplaceRules
-	case c.Action == Add:
-		return AddRules
+	switch c.Kind {
+	case CreateGroup:
+		return OpCreateGroup
+	case DescribeGroup:
+		return OpDescribeGroup
+	case DeleteGroup:
+		return OpDeleteGroup
+	case AddRule:
+		if !c.Target.WrittenWhole {
+			return OpAddRules
+		}
+	case RemoveRule:
+		if !c.Target.WrittenWhole {
+			return OpRemoveRules
+		}
+	case UpdateRule: // Only named rules are updated, and only targets that are written whole have them.
 	}
-	return RemoveRules
+	return OpReplaceRules
 }

@@ -57,7 +57,7 @@ func Audit(c *spec.Cluster, l *spec.Layout, p plan.Plan) ([]Access, []finding.Fi
 			}
 			for _, g := range admitted.Where(func(g rule.Permit) bool { return g.Rule != nil }).Beyond(e.After.Admit(port.Traffic, port.Host)) {
 				findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: port.Field,
-					Message: fmt.Sprintf("%s still reaches %s; run %s", g.Who(), serviceOf(port), c.SyncCommand())})
+					Message: fmt.Sprintf("%s still reaches %s; run %s", g.Who(), serviceOf(port), spec.SyncCommand(c))})
 			}
 		}
 	}

@@ -133,7 +133,7 @@ func (x exposure) subject() string {
 	switch {
 	case r.Origin.Implied != "":
 		subject = r.Origin.Implied
-	case r.Origin.Field == "" && x.target.Kind.EmptyIsOpen() && x.widest.Source.Kind == rule.Anyone:
+	case r.Origin.Field == "" && x.target.EmptyIsOpen && x.widest.Source.Kind == rule.Anyone:
 		subject = "the empty list of listener " + x.target.Name
 	case r.Origin.Field == "":
 		subject = fmt.Sprintf("%s in %s on %s", subject, r.Label(), x.target.Name)

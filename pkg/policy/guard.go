@@ -19,16 +19,26 @@ type Guard string
 const (
 	GuardLockout       Guard = "lockout"
 	GuardRequireAccess Guard = "require-access"
-	GuardReportOnly    Guard = "report-only"
 	GuardWorld         Guard = "world-open"
 	GuardQuota         Guard = "quota"
 	GuardUnmanaged     Guard = "unmanaged"
+	// GuardPlan stops what no one has approved.
+	GuardPlan Guard = "plan"
 )
 
 // Refusal is a guard that stands in a plan's way. Its message names the way past.
 type Refusal struct {
 	Guard   Guard  `json:"guard"`
 	Message string `json:"message"`
+}
+
+// refusals holds each refusal once.
+type refusals []Refusal
+
+func (all *refusals) add(guard Guard, format string, args ...any) {
+	if r := (Refusal{guard, fmt.Sprintf(format, args...)}); !slices.Contains(*all, r) {
+		*all = append(*all, r)
+	}
 }
 
 // Overrides are the flags that bear on guards.
@@ -39,37 +49,29 @@ type Overrides struct {
 
 // Guards returns what must stop a plan before its first write, quotas aside.
 func Guards(c *spec.Cluster, p plan.Plan, o Overrides) []Refusal {
-	if p.Empty() {
+	if p.Empty() || c.Settings.ReportOnly {
 		return nil
 	}
-	var refusals []Refusal
-	refuse := func(guard Guard, format string, args ...any) {
-		if r := (Refusal{guard, fmt.Sprintf(format, args...)}); !slices.Contains(refusals, r) {
-			refusals = append(refusals, r)
-		}
-	}
-	if c.Settings.ReportOnly {
-		refuse(GuardReportOnly, "the cluster has the annotation %s; remove it to let sync write", spec.ReportOnly)
-	}
+	var refusals refusals
 	if c.Unmanaged != "" && !o.IncludeUnmanaged {
-		refuse(GuardUnmanaged, "the cluster is %s, so it is left alone; pass --include-unmanaged to write it anyway", c.Unmanaged)
+		refusals.add(GuardUnmanaged, "the cluster is %s, so it is left alone; pass --include-unmanaged to write it anyway", c.Unmanaged)
 	}
 	for _, list := range plan.Lists {
 		all := accessOf(p, list)
 		if all.closes() && !o.AllowLockout && !c.Settings.AllowLockout.Covers(list, all.port().Traffic) {
-			refuse(GuardLockout, "%s would let no one reach %s; if that is on purpose, pass --allow-lockout or set the annotation %s=%s",
+			refusals.add(GuardLockout, "%s would let no one reach %s; if that is on purpose, pass --allow-lockout or set the annotation %s=%s",
 				all.port().Field, list.Service(), spec.AllowLockout, list)
 		}
 		for _, lost := range all.cutsOff(o.RequireAccess) {
-			refuse(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from --require-access", lost, list.Service(), all.port().Field)
+			refusals.add(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from --require-access", lost, list.Service(), all.port().Field)
 		}
 		for _, lost := range all.cutsOff(c.Settings.RequireAccess) {
-			refuse(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from %s", lost, list.Service(), all.port().Field, spec.RequireAccess)
+			refusals.add(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from %s", lost, list.Service(), all.port().Field, spec.RequireAccess)
 		}
 	}
 	for _, x := range slices.Concat(exposures(p, true), exposures(widenedDefaults(p), true)) {
 		if x.id == finding.WorldOpen && !o.AllowWorld && !x.allowed(&c.Settings) {
-			refuse(GuardWorld, "%s would open %s to everyone; if that is on purpose, pass --allow-world or set the annotation %s=%s",
+			refusals.add(GuardWorld, "%s would open %s to everyone; if that is on purpose, pass --allow-world or set the annotation %s=%s",
 				x.subject(), serviceOf(x.port), spec.AllowWorld, x.allowName())
 		}
 	}
@@ -82,7 +84,7 @@ func widenedDefaults(p plan.Plan) []plan.Edit {
 	var edits []plan.Edit
 	for i := range p {
 		for _, c := range p[i].Changes {
-			if c.Before != nil && c.After != nil && c.After.Origin.Implied != "" {
+			if c.Kind == plan.UpdateRule && c.After.Origin.Implied != "" {
 				edits = append(edits, plan.Edit{Claim: p[i].Claim, Before: c.Target.With([]rule.Rule{*c.Before}), After: c.Target.With([]rule.Rule{*c.After})})
 			}
 		}
@@ -114,7 +116,7 @@ func Clashes(c *spec.Cluster, p plan.Plan) []finding.Finding {
 		holders := map[rank]*rule.Rule{}
 		for j := range p[i].After.Rules {
 			r := &p[i].After.Rules[j]
-			if other := holders[rank{r.Egress, r.Priority}]; other != nil && p[i].Target.Kind.FirstMatch() {
+			if other := holders[rank{r.Egress, r.Priority}]; other != nil && p[i].Target.FirstMatch {
 				if other.Status == rule.Wanted {
 					r, other = other, r
 				}

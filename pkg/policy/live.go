@@ -32,7 +32,9 @@ func bypasses(p plan.Plan) []finding.Finding {
 	for i := range p {
 		for _, port := range p[i].Watched {
 			admitted := p[i].After.Admit(port.Traffic, port.Host)
-			others := admitted.Where(func(g rule.Permit) bool { return hasStatus(rule.Foreign, rule.Accepted)(g) && !g.Source.Internal() })
+			others := admitted.Where(func(g rule.Permit) bool {
+				return hasStatus(rule.Foreign, rule.Accepted, rule.Shared)(g) && !g.Source.Internal()
+			})
 			if len(others) == 0 {
 				continue
 			}
@@ -41,6 +43,10 @@ func bypasses(p plan.Plan) []finding.Finding {
 				whose := "a rule that is not ours"
 				if accepted {
 					whose = "a rule that you accepted"
+				}
+				if g.Rule.Status == rule.Shared {
+					whose = fmt.Sprintf("a rule that stays because %s may need it; sync the clusters that share the group together",
+						some(p[i].Scope.Shared.Others))
 				}
 				if g.Rule.Name == "" {
 					whose += " (" + g.Rule.ID + ")"

@@ -85,3 +85,15 @@ func (all listAccess) cutsOff(required []netip.Prefix) []netip.Prefix {
 	allLost := rule.Union(lost...)
 	return slices.DeleteFunc(slices.Clone(required), func(p netip.Prefix) bool { return !rule.SetOf(p).Overlaps(allLost) })
 }
+
+// Shut reports whether some list admits no one now, and would if the plan were carried out.
+func Shut(p plan.Plan) bool {
+	for _, list := range plan.Lists {
+		for _, access := range accessOf(p, list) {
+			if !slices.ContainsFunc(access.before, ofList) && slices.ContainsFunc(access.after, ofList) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -24,7 +24,7 @@ func Review(c, old *spec.Cluster) []finding.Finding {
 		before, oldIntent = old.Firewall(), old.Intent
 		findings = added(findings, old.Findings)
 		if applied == nil { // kubectl replace drops the annotation
-			c.Settings.LastApplied, applied = old.Settings.LastApplied, old.Settings.LastApplied
+			applied = old.Settings.LastApplied
 		}
 	}
 
@@ -35,11 +35,12 @@ func Review(c, old *spec.Cluster) []finding.Finding {
 	}
 
 	// What the last sync wrote may still be live, and so may the old spec, which the installer may have applied.
-	baselines := [][]*rule.Target{applied}
-	if old != nil && applied != nil {
-		baselines = append(baselines, before)
-	} else if old != nil {
-		baselines[0] = before
+	var baselines []spec.Baseline
+	if applied != nil || old == nil {
+		baselines = append(baselines, spec.Baseline{Targets: applied, Synced: true})
+	}
+	if old != nil {
+		baselines = append(baselines, spec.Baseline{Targets: before})
 	}
 	for _, baseline := range baselines {
 		live, mistakes := c.Installer.Predict(baseline)

@@ -61,7 +61,7 @@ func read(t testing.TB, text string) *spec.Cluster {
 	if c.Err != nil {
 		t.Fatal(c.Err)
 	}
-	return c
+	return c.Cluster
 }
 
 func TestReview(t *testing.T) {

@@ -16,7 +16,7 @@ func staleFindings(c *spec.Cluster, edits []plan.Edit) []finding.Finding {
 		if len(lost) == 0 {
 			continue
 		}
-		advice := "run " + c.SyncCommand()
+		advice := "run " + spec.SyncCommand(c)
 		if c.StaleNote != "" {
 			advice += " (" + c.StaleNote + ")"
 		}

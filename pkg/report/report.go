@@ -3,20 +3,12 @@
 package report
 
 import (
-	"cmp"
-	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf16"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	"sigs.k8s.io/yaml"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
@@ -27,25 +19,28 @@ import (
 // Result is the document that -o json prints. docs/json.md describes it, and its fields are public.
 type Result struct {
 	Clusters []*Cluster `json:"clusters"`
-	// Journal is the file from which the run can be undone.
+	// Journal is the file or URL from which the run can be undone, and Run its ID.
 	Journal string `json:"journal,omitzero"`
+	Run     string `json:"run,omitzero"`
 }
 
 // Cluster is the result for one cluster.
 type Cluster struct {
-	Name      string             `json:"name"`
-	Namespace string             `json:"namespace,omitzero"`
-	Installer string             `json:"installer"`
-	Source    string             `json:"source"`
-	Account   cloud.Identity     `json:"account,omitzero"`
-	Changes   []Change           `json:"changes"`
-	Findings  []finding.Finding  `json:"findings"`
-	Roles     map[string][]Group `json:"roles"`
-	Access    []Access           `json:"access,omitzero"`
-	Kept      []Kept             `json:"kept,omitzero"`
-	Notes     []string           `json:"notes,omitzero"`
-	Refusals  []policy.Refusal   `json:"refusals,omitzero"`
-	Error     string             `json:"error,omitzero"`
+	Name        string             `json:"name"`
+	Namespace   string             `json:"namespace,omitzero"`
+	Installer   string             `json:"installer"`
+	Source      string             `json:"source"`
+	Account     cloud.Identity     `json:"account,omitzero"`
+	State       engine.State       `json:"state,omitzero"`
+	Changes     []Change           `json:"changes"`
+	Findings    []finding.Finding  `json:"findings"`
+	Roles       map[string][]Group `json:"roles"`
+	Access      []Access           `json:"access,omitzero"`
+	Kept        []Kept             `json:"kept,omitzero"`
+	Notes       []string           `json:"notes,omitzero"`
+	Refusals    []policy.Refusal   `json:"refusals,omitzero"`
+	Error       string             `json:"error,omitzero"`
+	ErrorReason engine.Reason      `json:"errorReason,omitzero"`
 }
 
 // Rule is a rule as results show it.
@@ -72,12 +67,13 @@ type Change struct {
 	Was    *Rule  `json:"was,omitzero"`
 	Reason string `json:"reason"`
 	// Outcome is empty unless the plan was carried out.
-	Outcome string `json:"outcome,omitzero"`
+	Outcome engine.Outcome `json:"outcome,omitzero"`
 }
 
 // Kept is a rule that stays because the user accepted it.
 type Kept struct {
-	Target string `json:"target"`
+	Target     string          `json:"target"`
+	TargetKind rule.TargetKind `json:"targetKind"`
 	Rule
 }
 
@@ -98,16 +94,48 @@ type Access struct {
 }
 
 // NewCluster starts the result for a cluster.
-func NewCluster(c *spec.Cluster) *Cluster {
-	return &Cluster{Name: c.Name, Namespace: c.Object.Namespace(), Installer: c.Product, Source: c.Object.Location}
+func NewCluster(ref spec.Ref) *Cluster {
+	return &Cluster{Name: ref.Name, Namespace: ref.Namespace, Installer: ref.Product, Source: ref.Location}
+}
+
+// Summarise returns what every command that reads the cloud reports about a cluster.
+func Summarise(p engine.Proposal) *Cluster {
+	c := NewCluster(p.Ref)
+	c.Account = p.Account
+	c.State = p.State
+	c.Notes = p.Notes
+	if p.Failure != nil {
+		c.Error = p.Failure.Error()
+		c.ErrorReason = p.Failure.Reason
+	}
+	return c
+}
+
+// NewResult returns a cluster with its plan, and what became of that.
+func NewResult(r engine.Result) *Cluster {
+	c := Summarise(r.Proposal)
+	c.Findings = r.Findings
+	c.Refusals = r.Refusals
+	c.Changes = NewChanges(r.Changes)
+	for i, outcome := range r.Outcomes {
+		c.Changes[i].Outcome = outcome
+	}
+	for _, kept := range r.Kept {
+		c.Kept = append(c.Kept, Kept{kept.Target.Name, kept.Target.Kind, NewRule(kept.Rule)})
+	}
+	return c
 }
 
 // FullName is the name, with its namespace if it has one that says something.
-func (c *Cluster) FullName() string {
-	if c.Namespace == "" || c.Namespace == "default" {
-		return cmp.Or(c.Name, "<unnamed>")
+func (c *Cluster) FullName() string { return spec.Ref{Name: c.Name, Namespace: c.Namespace}.FullName() }
+
+// NewChanges returns changes as results show them.
+func NewChanges(changes []plan.Change) []Change {
+	shown := make([]Change, len(changes))
+	for i, c := range changes {
+		shown[i] = newChange(c)
 	}
-	return c.Namespace + "/" + c.Name
+	return shown
 }
 
 // NewRule returns a rule as results show it.
@@ -115,15 +143,14 @@ func NewRule(r *rule.Rule) Rule {
 	return Rule{r.Protocol.String(), r.PortsText(), r.SourceText(), r.Egress, r.Deny, r.Name, r.Priority, r.ID, r.Description}
 }
 
-// NewChange returns a change as results show it.
-func NewChange(c plan.Change) Change {
-	out := Change{Action: c.Action, Target: c.Target.Name, TargetKind: c.Target.Kind, Reason: c.Reason}
-	if c.Rule() == nil {
+func newChange(c plan.Change) Change {
+	out := Change{Action: c.Kind.Action(), Target: c.Target.Name, TargetKind: c.Target.Kind, Reason: c.Reason}
+	if !c.Kind.OfRule() {
 		out.ID, out.Description = c.Target.ID, c.Description
 		return out
 	}
 	out.Rule = NewRule(c.Rule())
-	if c.Action == plan.Update {
+	if c.Kind == plan.UpdateRule {
 		out.Was = new(NewRule(c.Before))
 	}
 	return out
@@ -143,65 +170,6 @@ func NewAccess(a policy.Access) Access {
 	return out
 }
 
-// KeptRules returns a plan's accepted rules.
-func KeptRules(p plan.Plan) []Kept {
-	var kept []Kept
-	for i := range p {
-		for _, r := range p[i].After.Rules {
-			if r.Status == rule.Accepted {
-				kept = append(kept, Kept{p[i].Target.Name, NewRule(&r)})
-			}
-		}
-	}
-	return kept
-}
-
-// Format is a value of -o.
-type Format string
-
-// The formats.
-const (
-	Text      Format = "text"
-	JSON      Format = "json"
-	YAML      Format = "yaml"
-	SARIF     Format = "sarif"
-	GitHub    Format = "github"
-	Terraform Format = "terraform"
-)
-
-// Document writes a value as YAML if that is the format, and otherwise as JSON.
-func Document(w io.Writer, format Format, value any) error {
-	data, err := json.Marshal(value, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
-	if err != nil {
-		return err
-	}
-	text := escapeUnprintable(string(data)) + "\n"
-	if format == YAML {
-		if data, err = yaml.JSONToYAML([]byte(text)); err != nil {
-			return err
-		}
-		// The YAML library leaves some unprintable characters as they are. JSON, which escapes them, is YAML too.
-		if plain := string(data); plain == escapeUnprintable(plain) {
-			text = plain
-		}
-	}
-	_, err = io.WriteString(w, text)
-	return err
-}
-
-// escapeUnprintable escapes what JSON allows in a string and a terminal would still obey.
-func escapeUnprintable(text string) string {
-	var b strings.Builder
-	for _, r := range text {
-		if r == '\n' || unicode.IsPrint(r) || utf16.RuneLen(r) != 1 {
-			b.WriteRune(r)
-		} else {
-			fmt.Fprintf(&b, `\u%04x`, r)
-		}
-	}
-	return b.String()
-}
-
 // Flat returns a cluster's roles in the one form that Terraform's external data source reads: strings by key.
 func (c *Cluster) Flat() map[string]string {
 	flat := map[string]string{}
@@ -216,7 +184,7 @@ func (c *Cluster) Flat() map[string]string {
 }
 
 // Count returns how many changes have the action and, unless it is empty, the outcome.
-func (r *Result) Count(action plan.Action, outcome string) (n int) {
+func (r *Result) Count(action plan.Action, outcome engine.Outcome) (n int) {
 	for _, c := range r.Clusters {
 		for _, change := range c.Changes {
 			if change.Action == action && (outcome == "" || change.Outcome == outcome) {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -75,7 +76,7 @@ func (r Rule) described(text string) string {
 	if r.Description == "" || strings.HasPrefix(r.Description, rule.Mark) {
 		return text
 	}
-	return fmt.Sprintf("%s (%q)", text, r.Description)
+	return strings.TrimSpace(fmt.Sprintf("%s (%q)", text, r.Description))
 }
 
 func (c Change) row() []string {
@@ -106,13 +107,10 @@ func Changes(w io.Writer, changes []Change, kept []Kept) {
 		rows[target] = append(rows[target], row)
 	}
 	for _, c := range changes {
-		if c.TargetKind == rule.Listener {
-			c.Target += " (listener)"
-		}
-		add(c.Target, c.row())
+		add(heading(c.Target, c.TargetKind), c.row())
 	}
 	for _, k := range kept {
-		add(k.Target, []string{"= " + k.label(), k.Source, k.described("accepted")})
+		add(heading(k.Target, k.TargetKind), []string{"= " + k.label(), k.Source, k.described("accepted")})
 	}
 	for _, target := range targets {
 		Line(w, "  %s", target)
@@ -120,8 +118,16 @@ func Changes(w io.Writer, changes []Change, kept []Kept) {
 	}
 }
 
+// heading names a target, with its kind unless that is the usual one.
+func heading(name string, kind rule.TargetKind) string {
+	if kind == rule.SecurityGroup {
+		return name
+	}
+	return name + " (" + string(kind) + ")"
+}
+
 // Counts is like "1 to add, 2 to remove", with the words given for add, update and remove.
-func (r *Result) Counts(outcome string, words ...string) string {
+func (r *Result) Counts(outcome engine.Outcome, words ...string) string {
 	var parts []string
 	for i, action := range []plan.Action{plan.Add, plan.Update, plan.Remove} {
 		if n := r.Count(action, outcome); n > 0 || action != plan.Update {

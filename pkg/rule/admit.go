@@ -161,6 +161,9 @@ func (a Admission) Beyond(o Admission) Admission {
 	return extra
 }
 
+// FromOutside reports whether the permit lets in someone other than the cluster itself and its installer.
+func (g Permit) FromOutside() bool { return g.Rule.Status != Reserved && !g.Source.Internal() }
+
 // Who names the permit's source, or the part of it that gets in.
 func (g Permit) Who() string {
 	if g.Source.Kind != Range || g.Addresses.Covers(g.Source.Addresses()) {

@@ -29,6 +29,7 @@ const (
 	Accepted Status = "accepted" // the user told us to keep it
 	Stale    Status = "stale"    // ours, and no longer wanted
 	Foreign  Status = "foreign"  // not ours
+	Shared   Status = "shared"   // no longer wanted here, in a group that another cluster may need it in
 )
 
 // Rule is one firewall rule. Outside Azure it has one source and one port range.
@@ -176,6 +177,42 @@ func (r *Rule) SourceSpellings() []string {
 		texts[i] = s.String()
 	}
 	return texts
+}
+
+// Meaning spells out all that Same compares, and the name.
+func (r *Rule) Meaning() string {
+	text := "allow "
+	if r.Deny {
+		text = "deny "
+	}
+	if r.Egress {
+		text += "egress "
+	}
+	text += r.TrafficText() + " from " + spellEnd(r.Sources, r.ID != "")
+	if len(r.SourcePorts) > 0 {
+		text += " ports " + join(r.SourcePorts, func(p Ports) string { return Traffic{Ports: p}.PortText() })
+	}
+	if len(r.Destinations) > 0 {
+		text += " to " + spellEnd(r.Destinations, r.ID != "")
+	}
+	if r.Name != "" {
+		text += fmt.Sprintf(" as %s at priority %d", strings.ToLower(r.Name), r.Priority)
+	}
+	return text
+}
+
+// spellEnd lists one end of a rule in a fixed order. A live rule knows a group by its ID, and has its name only if the
+// group happened to be read too. A desired rule knows the name, and has the ID only once the group exists.
+func spellEnd(sources []Source, live bool) string {
+	texts := make([]string, len(sources))
+	for i, s := range sources {
+		if live {
+			s = s.Key()
+		}
+		texts[i] = s.String()
+	}
+	slices.Sort(texts)
+	return strings.Join(texts, ",")
 }
 
 // Label is how a message refers to the rule.

@@ -2,27 +2,24 @@ package rule
 
 import (
 	"encoding/json"
-	"strings"
 )
 
-// TargetKind is a kind of firewall.
+// TargetKind is what messages and stored formats call a kind of firewall. The packages under pkg/firewall declare
+// the kinds that only one cloud has. Code asks a target's Traits what it can do, and never switches on its kind.
 type TargetKind string
 
-// The kinds of firewall.
-const (
-	SecurityGroup TargetKind = "group"    // Neutron or EC2: written rule by rule; any rule admits
-	Listener      TargetKind = "listener" // Octavia: written whole; empty means open
-	NSG           TargetKind = "nsg"      // Azure: written whole; the first match decides
-)
+// SecurityGroup is the usual kind: it is written rule by rule, and any rule admits.
+const SecurityGroup TargetKind = "group"
 
-// WrittenWhole reports whether one call replaces all of the target's rules.
-func (k TargetKind) WrittenWhole() bool { return k != SecurityGroup }
-
-// FirstMatch reports whether rules have priorities and may deny.
-func (k TargetKind) FirstMatch() bool { return k == NSG }
-
-// EmptyIsOpen reports whether a target with no rules admits everyone.
-func (k TargetKind) EmptyIsOpen() bool { return k == Listener }
+// Traits say how a target differs from a security group.
+type Traits struct {
+	// WrittenWhole means that one call replaces all of the target's rules.
+	WrittenWhole bool
+	// FirstMatch means that rules have priorities and may deny.
+	FirstMatch bool
+	// EmptyIsOpen means that a target with no rules admits everyone.
+	EmptyIsOpen bool
+}
 
 // Ref names a target.
 type Ref struct {
@@ -30,21 +27,31 @@ type Ref struct {
 	Name string     `json:"name,omitzero"`
 	// ID is empty until the target exists.
 	ID string `json:"id,omitzero"`
-	// Parent is an NSG's resource group, or the name of a listener's load balancer.
+	// Parent is what holds the target, such as a resource group or a load balancer.
 	Parent string `json:"parent,omitzero"`
 }
 
 // Lookup returns what two refs share if they look for the same name.
 func (r Ref) Lookup() Ref {
-	if r.Kind == NSG { // Azure names ignore case
-		return Ref{Kind: NSG, Name: strings.ToLower(r.Name), Parent: strings.ToLower(r.Parent)}
-	}
-	return Ref{Kind: r.Kind, Name: r.Name}
+	r.ID = ""
+	return r
 }
+
+// Place returns what two refs of one account share if they are the same target, whether or not it exists yet.
+func (r Ref) Place() Ref {
+	if r.ID != "" {
+		return Ref{Kind: r.Kind, ID: r.ID}
+	}
+	return r
+}
+
+// GroupRef returns the ref of a security group.
+func GroupRef(name string) Ref { return Ref{Kind: SecurityGroup, Name: name} }
 
 // Target is something that holds rules.
 type Target struct {
 	Ref
+	Traits
 	Rules []Rule
 	// Version changes whenever the target does: an ETag or a revision number.
 	Version     string
@@ -52,11 +59,11 @@ type Target struct {
 	// Created is a time stamp whose text sorts by age.
 	Created string
 	Tags    map[string]string
-	// Network is an EC2 group's VPC.
+	// Network is the network that the target belongs to, where it belongs to one.
 	Network string
-	// Provider is the driver of a listener's load balancer.
+	// Provider names what puts the rules in force, where a cloud offers a choice.
 	Provider string
-	// Port is a listener's port.
+	// Port is set on a target that filters a single TCP port.
 	Port int
 	// Lists holds the addresses of listed sources by ID, where they have been read.
 	Lists map[string]Set
@@ -76,15 +83,4 @@ func (t *Target) With(rules []Rule) *Target {
 // AsSource returns the source that stands for the group's members.
 func (t *Target) AsSource(family Family) Source {
 	return Source{Kind: Group, Name: t.Name, ID: t.ID, Family: family}
-}
-
-// OpenEgress returns the two rules that Neutron gives every new group.
-func OpenEgress() []Rule {
-	var rules []Rule
-	for _, family := range Families {
-		r := Allow(Traffic{AnyProtocol, AllPorts}, From(family.Everywhere()))
-		r.Egress, r.Spelling.NoSource = true, true
-		rules = append(rules, r)
-	}
-	return rules
 }

@@ -138,6 +138,9 @@ type Traffic struct {
 	Ports    Ports    `json:"ports"`
 }
 
+// AllTraffic matches every packet.
+var AllTraffic = Traffic{AnyProtocol, AllPorts}
+
 // NewTraffic builds traffic from the two numbers that Neutron and EC2 store, either of which may be Unset.
 func NewTraffic(protocol Protocol, from, to int) Traffic {
 	switch {

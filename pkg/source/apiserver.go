@@ -10,21 +10,27 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
 )
 
 // APIServer reads and annotates objects in a Kubernetes API server.
 type APIServer struct {
-	client rest.Interface
+	discovery rest.Interface
+	client    dynamic.Interface
 	// Location names the server, without any credentials in its URL.
 	Location string
 }
@@ -32,25 +38,30 @@ type APIServer struct {
 // NewAPIServer returns a source for the server that a client configuration names.
 func NewAPIServer(config *rest.Config) (*APIServer, error) {
 	config = rest.CopyConfig(config)
+	config.QPS = -1
+	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	// The webhook's answer to our own annotation would only repeat our warnings.
-	config.QPS, config.WarningHandler, config.Timeout = -1, rest.NoWarnings{}, cmp.Or(config.Timeout, time.Minute)
-	client, err := discovery.NewDiscoveryClientForConfig(config)
-	if err != nil {
+	config.WarningHandler = rest.NoWarnings{}
+	groups, errGroups := discovery.NewDiscoveryClientForConfig(config)
+	client, errClient := dynamic.NewForConfig(config)
+	if err := cmp.Or(errGroups, errClient); err != nil {
 		return nil, fmt.Errorf("setting up the Kubernetes client: %w", err)
 	}
-	address := client.RESTClient().Get().URL()
-	return &APIServer{client.RESTClient(), "API server " + (&url.URL{Scheme: address.Scheme, Host: address.Host}).String()}, nil
+	address := groups.RESTClient().Get().URL()
+	location := "API server " + (&url.URL{Scheme: address.Scheme, Host: address.Host}).String()
+	return &APIServer{groups.RESTClient(), client, location}, nil
 }
 
 // List returns the objects of the resources that the server has, in a namespace or, with "", in all.
 //
 // A kind of cluster that the user may not list is an error, unless every one of the names was found without it.
-func (s *APIServer) List(ctx context.Context, resources []kinds.Resource, namespace string, names []string) ([]*document.Object, error) {
+func (s *APIServer) List(ctx context.Context, resources []spec.Resource, namespace string, names []string) ([]*document.Object, error) {
 	var served metav1.APIGroupList
-	if err := s.get(ctx, s.client.Get().AbsPath("/apis"), &served); err != nil {
+	if err := s.discovery.Get().AbsPath("/apis").Do(ctx).Into(&served); err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Location, err)
 	}
-	lists, errs := make([][]*document.Object, len(resources)), make([]error, len(resources))
+	lists := make([][]*document.Object, len(resources))
+	errs := make([]error, len(resources))
 	var g errgroup.Group
 	for i, resource := range resources {
 		g.Go(func() error {
@@ -58,7 +69,7 @@ func (s *APIServer) List(ctx context.Context, resources []kinds.Resource, namesp
 			return nil
 		})
 	}
-	_ = g.Wait() // errors are kept by resource
+	_ = g.Wait() // Errors are kept by resource.
 
 	var clusters []*document.Object
 	for i, resource := range resources {
@@ -82,16 +93,17 @@ func (s *APIServer) List(ctx context.Context, resources []kinds.Resource, namesp
 }
 
 // listServed tries the versions that we read, in the server's order of preference. Kinds in one group may differ.
-func (s *APIServer) listServed(ctx context.Context, served metav1.APIGroupList, r kinds.Resource, namespace string) ([]*document.Object, error) {
+func (s *APIServer) listServed(ctx context.Context, served metav1.APIGroupList, r spec.Resource, namespace string) ([]*document.Object, error) {
 	for _, group := range served.Groups {
 		for _, version := range group.Versions {
 			if group.Name != r.Group || !slices.Contains(r.Versions, version.Version) {
 				continue
 			}
-			objects, err := s.list(ctx, version.GroupVersion, r.Plural, namespace)
+			objects, err := s.list(ctx, s.resource(r, version.Version, namespace))
 			if err == nil {
 				return objects, nil
-			} else if !apierrors.IsNotFound(err) {
+			}
+			if !apierrors.IsNotFound(err) {
 				return nil, fmt.Errorf("listing %s.%s in %s: %w", r.Plural, r.Group, s.Location, err)
 			}
 		}
@@ -99,44 +111,34 @@ func (s *APIServer) listServed(ctx context.Context, served metav1.APIGroupList, 
 	return nil, nil
 }
 
-func (s *APIServer) list(ctx context.Context, apiVersion, plural, namespace string) ([]*document.Object, error) {
-	var objects []*document.Object
-	for next := ""; ; {
-		var page struct {
-			Metadata struct {
-				Continue string `json:"continue"`
-			} `json:"metadata"`
-			Items []jsontext.Value `json:"items"`
-		}
-		request := s.client.Get().AbsPath("/apis", apiVersion).NamespaceIfScoped(namespace, namespace != "").Resource(plural)
-		if err := s.get(ctx, request.Param("limit", "500").Param("continue", next), &page); err != nil {
-			return nil, err
-		}
-		for _, item := range page.Items {
-			objects = append(objects, document.FromJSON(item, s.Location))
-		}
-		if next = page.Metadata.Continue; next == "" {
-			return objects, nil
-		}
-	}
+func (s *APIServer) resource(r spec.Resource, version, namespace string) dynamic.ResourceInterface {
+	return s.client.Resource(schema.GroupVersionResource{Group: r.Group, Version: version, Resource: r.Plural}).Namespace(namespace)
 }
 
-func (s *APIServer) get(ctx context.Context, request *rest.Request, into any) error {
-	result := request.SetHeader("Accept", "application/json").Do(ctx)
-	if err := result.Error(); err != nil {
+func (s *APIServer) list(ctx context.Context, resource dynamic.ResourceInterface) ([]*document.Object, error) {
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return resource.List(ctx, options)
+	})
+	var objects []*document.Object
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
+		content := item.(*unstructured.Unstructured)
+		content.SetManagedFields(nil)
+		data, err := json.Marshal(content.Object)
+		objects = append(objects, document.FromJSON(data, s.Location))
 		return err
-	}
-	body, _ := result.Raw() // its error is the one above
-	return json.Unmarshal(body, into)
+	})
+	return objects, err
 }
 
 // Annotate sets one annotation of an object that List returned.
 func (s *APIServer) Annotate(ctx context.Context, o *document.Object, key, value string) error {
-	i := slices.IndexFunc(kinds.Resources, func(r kinds.Resource) bool { return r.Group == o.Group() && r.Kind == o.Kind })
+	resources := kinds.Resources()
+	i := slices.IndexFunc(resources, func(r spec.Resource) bool { return r.Has(o) })
 	patch, err := json.Marshal(map[string]map[string]map[string]string{"metadata": {"annotations": {key: value}}})
 	if err != nil {
 		return err
 	}
-	return s.client.Patch(types.MergePatchType).AbsPath("/apis", o.APIVersion).Namespace(o.Namespace()).Resource(kinds.Resources[i].Plural).
-		Name(o.Name()).Param("fieldManager", "kubectl-secgroups").Body(patch).Do(ctx).Error()
+	options := metav1.PatchOptions{FieldManager: "kubectl-secgroups"}
+	_, err = s.resource(resources[i], o.Version(), o.Namespace()).Patch(ctx, o.Name(), types.MergePatchType, patch, options)
+	return err
 }

@@ -3,6 +3,8 @@
 package source
 
 import (
+	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,40 +15,82 @@ import (
 	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
 )
 
-// Files reads files, folders and "-", and reports every one that is broken.
-func Files(paths []string, recursive bool, stdin io.Reader) ([]*document.Object, error) {
+// Files is files, folders and "-" for standard input. It may be read more than once.
+type Files struct {
+	Paths []string
+	// Recursive reads folders with their subfolders.
+	Recursive bool
+	Stdin     io.Reader
+
+	// streams holds what came from standard input and from pipes, which give it only once.
+	streams map[string][]byte
+}
+
+func (f *Files) String() string {
+	if slices.Equal(f.Paths, []string{"-"}) {
+		return document.Stdin
+	}
+	return strings.Join(f.Paths, ", ")
+}
+
+// Read returns the clusters in the files, and reports every file that is broken.
+func (f *Files) Read() ([]spec.Reading, error) {
 	var objects []*document.Object
 	var errs []error
 	seen := map[string]bool{}
-	for _, path := range paths {
-		files, err := expand(path, recursive)
+	for _, path := range f.Paths {
+		files, err := expand(path, f.Recursive)
 		errs = append(errs, err)
 		for _, file := range files {
-			if !seen[filepath.Clean(file)] {
-				seen[filepath.Clean(file)] = true
-				found, err := readFile(file, stdin)
-				objects, errs = append(objects, found...), append(errs, err)
+			if seen[filepath.Clean(file)] {
+				continue
 			}
+			seen[filepath.Clean(file)] = true
+			found, err := f.readFile(file)
+			objects = append(objects, found...)
+			errs = append(errs, err)
 		}
 	}
-	if err := errors.Join(errs...); err != nil {
+	if err := cmp.Or(errors.Join(errs...), kinds.Misspelt(objects)); err != nil {
 		return nil, err
 	}
-	return objects, nil
+	return kinds.Read(objects), nil
 }
 
-func readFile(path string, stdin io.Reader) ([]*document.Object, error) {
+func (f *Files) readFile(path string) ([]*document.Object, error) {
+	location := path
 	if path == "-" {
-		return document.Parse(stdin, document.Stdin, document.File)
+		location = document.Stdin
 	}
-	f, err := os.Open(path)
+	if data, ok := f.streams[path]; ok {
+		return document.Parse(bytes.NewReader(data), location, document.File)
+	}
+	if path == "-" {
+		return f.readStream(f.Stdin, path, location)
+	}
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	defer f.Close()
-	return document.Parse(f, path, document.File)
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+		return document.Parse(file, location, document.File)
+	}
+	return f.readStream(file, path, location)
+}
+
+func (f *Files) readStream(r io.Reader, path, location string) ([]*document.Object, error) {
+	var data bytes.Buffer
+	objects, err := document.Parse(io.TeeReader(r, &data), location, document.File)
+	if f.streams == nil {
+		f.streams = map[string][]byte{}
+	}
+	f.streams[path] = data.Bytes()
+	return objects, err
 }
 
 // expand lists a folder's YAML and JSON files. Hidden entries are skipped: among them are .git, editors' lock files,

@@ -3,8 +3,12 @@
 package spec
 
 import (
-	"errors"
+	"cmp"
+	"crypto/sha256"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
@@ -13,11 +17,13 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
-// Cluster is an object that has been read.
+// Cluster is an object that has been read. Nothing changes it afterwards.
 type Cluster struct {
 	Object *document.Object
-	Name   string
-	// Alias is another name that selects the cluster: that of the owning Cluster API object.
+	// Parts are the other objects that were read for it, such as its groups of hosts.
+	Parts []*document.Object
+	Name  string
+	// Alias is another name that selects the cluster, such as that of the object that owns it.
 	Alias string
 	// Product names the installer.
 	Product  string
@@ -36,102 +42,29 @@ type Cluster struct {
 	Template bool
 
 	Installer Installer
-	// Err tells why the object cannot be used. Only Object and Name are then certain.
-	Err error
 }
 
-// Installer turns what is in the cloud into claims for one cluster.
-type Installer interface {
-	// Query says what to read.
-	Query() cloud.Query
-	// FollowUp says what else to read, given the answer. It is usually nothing.
-	FollowUp(*cloud.Snapshot) cloud.Query
-	// Layout places the spec's rules. It fails if the cloud does not have the spec's topology.
-	Layout(*cloud.Snapshot, Options) (Layout, error)
-	// Predict predicts an edit: given the firewall before it, which is nil for a new cluster, it returns what is live
-	// once the installer's controller has acted, and what the controller gets wrong.
-	Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding)
+// Ref says which cluster is meant, and where it was read.
+type Ref struct {
+	Name, Namespace string
+	Product         string
+	Location        string
 }
 
-// Defaults gives an Installer the usual answers: no follow-up, and no controller.
-type Defaults struct{}
-
-// FollowUp implements Installer.
-func (Defaults) FollowUp(*cloud.Snapshot) cloud.Query { return cloud.Query{} }
-
-// Predict implements Installer.
-func (Defaults) Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
-	return before, nil
+// Ref returns the cluster's ref.
+func (c *Cluster) Ref() Ref {
+	return Ref{Name: c.Name, Namespace: c.Object.Namespace(), Product: c.Product, Location: c.Object.Location}
 }
 
-// Options are the user's flags that bear on ownership.
-type Options struct {
-	// Adopt lets a set take over groups that it did not create.
-	Adopt bool
-	// Previous is the cluster's earlier spec, if the user gave one.
-	Previous *Cluster
-}
+// Named reports whether a name selects the cluster.
+func (c *Cluster) Named(name string) bool { return c.Name == name || c.Alias == name }
 
-// Layout is where a cluster's rules go in the cloud as it is.
-type Layout struct {
-	Claims []plan.Claim
-	// Roles lists the groups that a host of each role is in.
-	Roles    map[string][]*rule.Target
-	Findings []finding.Finding
-	Notes    []string
-	// LeftBehind holds groups that the installer made and no longer looks at.
-	LeftBehind []*rule.Target
-}
-
-// AddRole adds the targets that exist to a role.
-func (l *Layout) AddRole(role string, targets ...*rule.Target) {
-	if l.Roles == nil {
-		l.Roles = map[string][]*rule.Target{}
+// FullName is the name, with its namespace if it has one that says something.
+func (r Ref) FullName() string {
+	if r.Namespace == "" || r.Namespace == "default" {
+		return cmp.Or(r.Name, "<unnamed>")
 	}
-	for _, t := range targets {
-		if t != nil {
-			l.Roles[role] = append(l.Roles[role], t)
-		}
-	}
-}
-
-// New starts a cluster from what all kinds have: a name and our annotations.
-func New(o *document.Object, product string, kind cloud.Kind) *Cluster {
-	c := &Cluster{Object: o, Name: o.Name(), Product: product, Err: o.Err}
-	if c.Err == nil {
-		c.Err = checkName(o)
-	}
-	if c.Err == nil {
-		c.Settings = readSettings(c)
-		c.Account = cloud.Account{Cloud: kind, Profile: c.Settings.Cloud}
-	}
-	return c
-}
-
-// Report adds a finding about a field.
-func (c *Cluster) Report(id finding.ID, field, format string, args ...any) {
-	c.Findings = append(c.Findings, finding.Finding{ID: id, Field: field, Message: fmt.Sprintf(format, args...)})
-}
-
-// Range reads an address range from a field, and reports it if it is none.
-func (c *Cluster) Range(field string, text document.Text) (rule.Source, bool) {
-	p, err := rule.ParseRange(string(text))
-	if err != nil {
-		c.Report(finding.InvalidEntry, field, "%v", err)
-		return rule.Source{}, false
-	}
-	return rule.From(p), true
-}
-
-// Invalid returns an error that names each invalid entry among the findings, or nil.
-func (c *Cluster) Invalid(findings []finding.Finding) error {
-	var errs []error
-	for _, f := range finding.Sorted(findings) {
-		if f.ID == finding.InvalidEntry {
-			errs = append(errs, c.Object.Errorf(f.Field, "%s", f.Message))
-		}
-	}
-	return errors.Join(errs...)
+	return r.Namespace + "/" + r.Name
 }
 
 // Firewall returns the targets as the object asks for them.
@@ -143,35 +76,19 @@ func (c *Cluster) Firewall() []*rule.Target {
 	return targets
 }
 
-// Description is what we write on the cluster's rules, where the installer leaves that to us.
-func (c *Cluster) Description() string {
-	const maxName = 200 // names are ASCII
-	return rule.Mark + " (" + c.Name[:min(len(c.Name), maxName)] + ")"
-}
-
-// RunFirst is the error for a cloud that does not have the spec's topology.
-func (c *Cluster) RunFirst(format string, args ...any) error {
-	return fmt.Errorf("%s; secgroups never changes the topology, so %s has to run first", fmt.Sprintf(format, args...), c.Product)
-}
-
-// Missing is the error for a target that we must write and cannot find.
-func (c *Cluster) Missing(s *cloud.Snapshot, ref rule.Ref) error {
-	where := ""
-	if ref.Kind == rule.NSG {
-		where = fmt.Sprintf("resource group %q of ", ref.Parent)
+// Digest is equal for specs that say the same, whatever their comments, the order of their keys and their status.
+func (c *Cluster) Digest() string {
+	lines := []string{"unmanaged " + c.Unmanaged}
+	for _, o := range append([]*document.Object{c.Object}, c.Parts...) {
+		content := o.Spec.Clone()
+		_ = content.Canonicalize() // If it cannot be, the text counts as it stands.
+		lines = append(lines, fmt.Sprintf("%s %s %s", o.Kind, o.Name(), content))
 	}
-	return fmt.Errorf("%s %q does not exist in %s%s; if that is the right place, %s has to run first",
-		ref.Kind, ref.Name, where, s.Identity, c.Product)
-}
-
-// Require returns the one target of that name.
-func (c *Cluster) Require(s *cloud.Snapshot, ref rule.Ref) (*rule.Target, error) {
-	t, err := s.Find(ref)
-	if t == nil && err == nil {
-		err = c.Missing(s, ref)
+	for key := range maps.Keys(c.Object.Metadata.Annotations) {
+		if strings.HasPrefix(key, annotationPrefix) && key != LastApplied {
+			lines = append(lines, fmt.Sprintf("%s %q", key, c.Object.Metadata.Annotations[key]))
+		}
 	}
-	return t, err
+	slices.Sort(lines)
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(strings.Join(lines, "\n"))))
 }
-
-// Group returns the ref of a Neutron or EC2 group.
-func Group(name string) rule.Ref { return rule.Ref{Kind: rule.SecurityGroup, Name: name} }

@@ -17,8 +17,8 @@ func ShellWord(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-// SyncCommand returns the command that syncs this cluster from where it was read.
-func (c *Cluster) SyncCommand() string {
+// SyncCommand returns the command that syncs a cluster from where it was read.
+func SyncCommand(c *Cluster) string {
 	command := "kubectl secgroups sync " + ShellWord(c.Name)
 	switch o := c.Object; {
 	case o.Place == document.APIServer && o.Namespace() != "":

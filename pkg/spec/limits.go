@@ -3,6 +3,7 @@ package spec
 import (
 	"fmt"
 
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
@@ -10,12 +11,12 @@ import (
 // may nest, and each stretch of ports between their ends is judged by itself. It is Azure's limit on a group's rules.
 const MaxPortRanges = 1000
 
-// CheckSize refuses a cluster that is over MaxPortRanges.
-func (c *Cluster) CheckSize() error {
+// checkSize refuses a cluster that is over MaxPortRanges.
+func checkSize(c *Cluster) error {
 	for i := range c.Intent {
 		claim := &c.Intent[i]
 		err := checkPortRanges(claim.Target.Name, claim.Desired)
-		if len(claim.Watched) > MaxPortRanges {
+		if portsInUse(claim) > MaxPortRanges {
 			err = fmt.Errorf("group %s opens more than %d different ports to access lists", claim.Target.Name, MaxPortRanges)
 		}
 		if err != nil {
@@ -23,6 +24,16 @@ func (c *Cluster) CheckSize() error {
 		}
 	}
 	return nil
+}
+
+func portsInUse(claim *plan.Claim) int {
+	n := 0
+	for _, port := range claim.Watched {
+		if !port.Unused {
+			n++
+		}
+	}
+	return n
 }
 
 func checkPortRanges(group string, rules []rule.Rule) error {

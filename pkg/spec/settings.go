@@ -70,7 +70,7 @@ var listNames = map[string]plan.List{
 // AnnotationField returns the path of an annotation.
 func AnnotationField(key string) string { return document.Field("metadata.annotations", key) }
 
-func readSettings(c *Cluster) Settings {
+func readSettings(c Draft) Settings {
 	var s Settings
 	for _, key := range slices.Sorted(maps.Keys(c.Object.Metadata.Annotations)) {
 		value, _ := c.Object.Annotation(key)
@@ -111,7 +111,7 @@ func words(value string) []string {
 	return strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
 }
 
-func readAllowance(c *Cluster, key, value string) Allowance {
+func readAllowance(c Draft, key, value string) Allowance {
 	var a Allowance
 	for _, word := range words(value) {
 		if word == BuiltIn {

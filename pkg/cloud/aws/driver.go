@@ -38,13 +38,19 @@ const (
 	// maxBatch bounds the rules of one call. EC2 states no limit; this is well within what others send.
 	maxBatch    = 100
 	maxAttempts = 8
+	// callerPatience bounds how long a write waits to learn who we are.
+	callerPatience = 2 * time.Second
 )
 
 // Driver implements cloud.Driver for one account and region.
 type Driver struct {
 	ec2       *ec2.Client
+	sts       *sts.Client
 	region    string
 	ruleLimit int
+
+	callerOnce sync.Once
+	caller     string
 
 	mu    sync.Mutex
 	lists map[string]prefixList
@@ -89,7 +95,13 @@ func Connect(ctx context.Context, account cloud.Account, timeout time.Duration, 
 		cfg.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), role))
 	}
 	client := ec2.NewFromConfig(cfg, func(o *ec2.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} })
-	return &Driver{ec2: client, region: cfg.Region, ruleLimit: cmp.Or(ruleLimit, DefaultRuleLimit), lists: map[string]prefixList{}}, nil
+	return &Driver{
+		ec2:       client,
+		sts:       sts.NewFromConfig(cfg, func(o *sts.Options) { o.Retryer = aws.NopRetryer{} }),
+		region:    cfg.Region,
+		ruleLimit: cmp.Or(ruleLimit, DefaultRuleLimit),
+		lists:     map[string]prefixList{},
+	}, nil
 }
 
 // renewing also retries a call whose session has expired, with new credentials. The SDK renews them only by the clock.
@@ -130,29 +142,49 @@ func (*Driver) Batches(step plan.Step) []plan.Step {
 	return batches
 }
 
-// Write implements cloud.Driver.
+// Write implements cloud.Driver. It writes only ingress rules.
 func (d *Driver) Write(ctx context.Context, batch plan.Step) error {
-	if slices.ContainsFunc(batch.Changes, func(c plan.Change) bool { return c.Rule() == nil || c.Rule().Egress }) {
-		return fmt.Errorf("%w: on AWS, secgroups writes only ingress rules", cloud.ErrRefused)
+	egress := slices.ContainsFunc(batch.Changes, func(c plan.Change) bool { return c.Kind.OfRule() && c.Rule().Egress })
+	switch {
+	case batch.Op == plan.OpAddRules && !egress:
+		return explain(d.authorize(ctx, batch))
+	case batch.Op == plan.OpRemoveRules && !egress:
+		return explain(d.revoke(ctx, batch))
 	}
-	var err error
-	if batch.Op == plan.AddRules {
-		in := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &batch.Target.ID}
-		for _, c := range batch.Changes {
-			in.IpPermissions = append(in.IpPermissions, permission(c.After))
-		}
-		if tags := wireTags(batch.Changes[0].After.Tags); len(tags) > 0 {
-			in.TagSpecifications = []types.TagSpecification{{ResourceType: types.ResourceTypeSecurityGroupRule, Tags: tags}}
-		}
-		_, err = d.ec2.AuthorizeSecurityGroupIngress(ctx, in)
-	} else {
-		in := &ec2.RevokeSecurityGroupIngressInput{GroupId: &batch.Target.ID}
-		for _, c := range batch.Changes {
-			in.SecurityGroupRuleIds = append(in.SecurityGroupRuleIds, c.Before.ID)
-		}
-		_, err = d.ec2.RevokeSecurityGroupIngress(ctx, in)
+	return cloud.ErrUnsupported
+}
+
+func (d *Driver) authorize(ctx context.Context, batch plan.Step) error {
+	in := &ec2.AuthorizeSecurityGroupIngressInput{GroupId: &batch.Target.ID}
+	for _, c := range batch.Changes {
+		in.IpPermissions = append(in.IpPermissions, permission(c.After))
 	}
-	return explain(err)
+	if tags := wireTags(batch.Changes[0].After.Tags); len(tags) > 0 {
+		in.TagSpecifications = []types.TagSpecification{{ResourceType: types.ResourceTypeSecurityGroupRule, Tags: tags}}
+	}
+	_, err := d.ec2.AuthorizeSecurityGroupIngress(ctx, in)
+	return err
+}
+
+func (d *Driver) revoke(ctx context.Context, batch plan.Step) error {
+	in := &ec2.RevokeSecurityGroupIngressInput{GroupId: &batch.Target.ID}
+	for _, c := range batch.Changes {
+		in.SecurityGroupRuleIds = append(in.SecurityGroupRuleIds, c.Before.ID)
+	}
+	_, err := d.ec2.RevokeSecurityGroupIngress(ctx, in)
+	return err
+}
+
+// Caller implements cloud.Driver. STS needs no permission, but a network may not reach it, so it gets one short try.
+func (d *Driver) Caller(ctx context.Context) string {
+	d.callerOnce.Do(func() {
+		ctx, cancel := context.WithTimeout(ctx, callerPatience)
+		defer cancel()
+		if reply, err := d.sts.GetCallerIdentity(ctx, &sts.GetCallerIdentityInput{}); err == nil {
+			d.caller = aws.ToString(reply.Arn)
+		}
+	})
+	return d.caller
 }
 
 // explain reduces the SDK's error to EC2's own words, and tells a race from a refusal.
@@ -165,7 +197,9 @@ func explain(err error) error {
 	code := api.ErrorCode()
 	text := fmt.Sprintf("%s: %.400s", code, api.ErrorMessage())
 	switch {
-	case slices.Contains([]string{"InvalidPermission.Duplicate", "InvalidPermission.NotFound", "InvalidGroup.NotFound"}, code),
+	case code == "InvalidGroup.NotFound":
+		return fmt.Errorf("%w: %s", cloud.ErrObstructed, text)
+	case code == "InvalidPermission.Duplicate", code == "InvalidPermission.NotFound",
 		strings.HasPrefix(code, "InvalidSecurityGroupRuleId.NotFound"):
 		return fmt.Errorf("%w: %s", cloud.ErrConflict, text)
 	case reply.HTTPStatusCode() < http.StatusInternalServerError:

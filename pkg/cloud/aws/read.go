@@ -51,6 +51,12 @@ type reading struct {
 // Read implements cloud.Driver, in two calls: the groups, and then their rules, since only that call gives rule IDs
 // and tags. A group that is asked for by ID shows through its rules, and is named by its ID.
 func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, error) {
+	if q.BeforeWriting {
+		go d.Caller(ctx)
+		d.mu.Lock()
+		clear(d.lists)
+		d.mu.Unlock()
+	}
 	r := reading{Driver: d, groups: map[string]*rule.Target{}}
 	if err := r.readGroups(ctx, "group-name", q.Names(rule.SecurityGroup)); err != nil {
 		return nil, err

@@ -68,12 +68,14 @@ func Connect(account cloud.Account, timeout time.Duration) (*Driver, error) {
 		http.StatusInternalServerError, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout}
 	address, _ := netip.ParseAddr(endpoint.Hostname()) // a name is not loopback
 	options.InsecureAllowCredentialWithHTTP = address.IsLoopback()
-	options.PerRetryPolicies = []policy.Policy{oneHost(endpoint.Host)}
+	who := &caller{}
+	options.PerRetryPolicies = []policy.Policy{oneHost(endpoint.Host), who}
 	client, err := arm.NewClient("kubectl-secgroups", "v0.0.0", credential, &arm.ClientOptions{ClientOptions: options, DisableRPRegistration: true})
 	if err != nil {
 		return nil, fmt.Errorf("setting up the Azure client: %w", err)
 	}
-	return &Driver{client: client, identity: cloud.Identity{Cloud: cloud.Azure, ID: strings.ToLower(subscription), Region: endpoint.Hostname()}}, nil
+	identity := cloud.Identity{Cloud: cloud.Azure, Noun: "subscription", ID: strings.ToLower(subscription), Region: endpoint.Hostname()}
+	return &Driver{client: client, identity: identity, caller: who}, nil
 }
 
 // oneHost sends every request to the configured endpoint. The poller would take the token to any URL that a reply names.

@@ -25,6 +25,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
@@ -33,8 +34,6 @@ const (
 	// apiVersion is that of the armnetwork release whose models we use.
 	apiVersion = "2025-03-01"
 	maxReads   = 16
-	// Azure's limits for one group.
-	maxRules, maxSources = 1000, 4000
 	// operationDeadline bounds the wait for a write to take effect.
 	operationDeadline = 10 * time.Minute
 )
@@ -43,6 +42,7 @@ const (
 type Driver struct {
 	client   *arm.Client
 	identity cloud.Identity
+	caller   *caller
 }
 
 func (d *Driver) request(ctx context.Context, method string, ref rule.Ref, prepare func(*policy.Request) error) (*http.Response, error) {
@@ -67,23 +67,30 @@ func (d *Driver) request(ctx context.Context, method string, ref rule.Ref, prepa
 // fails only the clusters that need it.
 func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, error) {
 	snapshot := cloud.NewSnapshot(d.identity)
-	seen := map[rule.Ref]bool{}
+	snapshot.ParentNoun = "resource group"
+	// Names ignore case, so several spellings may ask for one group.
+	spellings := map[string][]rule.Ref{}
+	for _, ref := range q.Targets {
+		key := strings.ToLower(ref.Parent + "/" + ref.Name)
+		spellings[key] = append(spellings[key], ref)
+	}
 	var mu sync.Mutex
 	var g errgroup.Group
 	g.SetLimit(maxReads)
-	for _, ref := range q.Targets {
-		if seen[ref.Lookup()] {
-			continue
-		}
-		seen[ref.Lookup()] = true
+	for _, refs := range spellings {
 		g.Go(func() error {
-			t, err := d.readGroup(ctx, ref)
+			t, err := d.readGroup(ctx, refs[0])
 			mu.Lock()
 			defer mu.Unlock()
-			if err != nil {
-				snapshot.Unreadable[ref.Lookup()] = fmt.Errorf("reading nsg %q: %w", ref.Name, explain(err))
-			} else if t != nil {
+			if t != nil && err == nil {
 				snapshot.Add(t)
+			}
+			for _, ref := range refs {
+				if err != nil {
+					snapshot.Unreadable[ref.Lookup()] = fmt.Errorf("reading nsg %q: %w", ref.Name, explain(err))
+				} else if t != nil {
+					snapshot.Alias(ref, t)
+				}
 			}
 			return nil
 		})
@@ -115,8 +122,8 @@ func (d *Driver) readGroup(ctx context.Context, ref rule.Ref) (*rule.Target, err
 func (*Driver) Quotas(_ context.Context, p plan.Plan) []cloud.Quota {
 	var quotas []cloud.Quota
 	for i := range p {
-		rules := cloud.Quota{What: "rules in " + p[i].Target.Name, Raise: "merge or remove some", Limit: maxRules}
-		sources := cloud.Quota{What: "sources in " + p[i].Target.Name, Raise: "use fewer, wider ranges", Limit: maxSources}
+		rules := cloud.Quota{What: "rules in " + p[i].Target.Name, Raise: "merge or remove some", Limit: nsg.MaxRules}
+		sources := cloud.Quota{What: "sources in " + p[i].Target.Name, Raise: "use fewer, wider ranges", Limit: nsg.MaxSources}
 		for _, r := range p[i].After.Rules {
 			if !r.Fixed && len(p[i].Changes) > 0 {
 				rules.Adds, sources.Adds = rules.Adds+1, sources.Adds+len(r.Sources)
@@ -132,6 +139,9 @@ func (*Driver) Batches(step plan.Step) []plan.Step { return []plan.Step{step} }
 
 // Write implements cloud.Driver, with one PUT that succeeds only if the group is as we read it.
 func (d *Driver) Write(ctx context.Context, batch plan.Step) error {
+	if batch.Op != plan.OpReplaceRules {
+		return cloud.ErrUnsupported
+	}
 	body, err := wireGroup(batch.Target, batch.Rules)
 	if err != nil {
 		return fmt.Errorf("%w: %w", cloud.ErrRefused, err)

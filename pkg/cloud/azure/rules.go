@@ -12,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	jsonv2 "github.com/go-json-experiment/json"
 
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
@@ -32,7 +33,10 @@ func modelGroup(ref rule.Ref, body []byte) (*rule.Target, error) {
 		return nil, errors.New("the reply leaves the group's ID or its rules out")
 	}
 	ref.ID = strings.ToLower(group.ID)
-	t := &rule.Target{Ref: ref, Version: group.ETag, Tags: group.Tags, Raw: body}
+	t := nsg.New(ref)
+	t.Version = group.ETag
+	t.Tags = group.Tags
+	t.Raw = body
 	for i, raw := range append(group.Properties.Rules, group.Properties.Defaults...) {
 		r, err := modelRule(raw)
 		if err != nil {
@@ -77,11 +81,11 @@ func modelRule(raw json.RawMessage) (rule.Rule, error) {
 	r.Protocol, _ = rule.ParseProtocol(string(value(p.Protocol))) // an unknown one is OtherProtocol, which opens no port
 	var errs [4]error
 	var destinations []rule.Source
-	errs[0] = r.SetPorts(either(p.DestinationPortRange, p.DestinationPortRanges))
-	r.SourcePorts, errs[1] = rule.ParsePortList(either(p.SourcePortRange, p.SourcePortRanges))
+	errs[0] = nsg.SetPorts(&r, either(p.DestinationPortRange, p.DestinationPortRanges))
+	r.SourcePorts, errs[1] = nsg.ParsePorts(either(p.SourcePortRange, p.SourcePortRanges))
 	r.Sources, errs[2] = modelEnd(either(p.SourceAddressPrefix, p.SourceAddressPrefixes), p.SourceApplicationSecurityGroups)
 	destinations, errs[3] = modelEnd(either(p.DestinationAddressPrefix, p.DestinationAddressPrefixes), p.DestinationApplicationSecurityGroups)
-	r.SetDestinations(destinations)
+	nsg.SetDestinations(&r, destinations)
 	return r, errors.Join(errs[:]...)
 }
 
@@ -91,7 +95,7 @@ func modelEnd(texts []string, groups []*armnetwork.ApplicationSecurityGroup) ([]
 	for _, text := range texts {
 		if p, err := rule.ParseLiveRange(text); err == nil {
 			sources = append(sources, rule.From(p))
-		} else if word, ok := rule.ParseAzureWord(text); ok {
+		} else if word, ok := nsg.ParseWord(text); ok {
 			sources = append(sources, word)
 		} else {
 			return nil, fmt.Errorf("%q is neither a range nor a service tag", text)

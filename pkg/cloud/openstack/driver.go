@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/url"
 	"slices"
 	"sync"
@@ -13,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/neutron"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/octavia"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
@@ -31,10 +34,13 @@ type Driver struct {
 	identity cloud.Identity
 	neutron  *service
 	// octavia is nil if the cloud has none.
-	octavia *octavia
+	octavia *balancers
 
-	quotaOnce sync.Once
-	quota     func() quotaDetails
+	caller string
+
+	// quota waits for the read of the quota that is under way or done. It is nil if there is none that still holds.
+	quota   func() quotaDetails
+	quotaMu sync.Mutex
 }
 
 // Connect logs in, and returns the driver for the project.
@@ -43,13 +49,13 @@ func Connect(ctx context.Context, c Credentials, timeout time.Duration) (*Driver
 	if err != nil {
 		return nil, err
 	}
-	neutron, err := s.service("network")
+	network, err := s.service("network")
 	if err != nil {
 		return nil, err
 	}
-	d := &Driver{identity: s.identity, neutron: neutron}
-	if balancers, err := s.service("load-balancer"); err == nil {
-		d.octavia = &octavia{service: balancers, project: s.identity.ID}
+	d := &Driver{identity: s.identity, caller: s.user, neutron: network}
+	if service, err := s.service("load-balancer"); err == nil {
+		d.octavia = &balancers{service: service, project: s.identity.ID}
 	} else if !errors.Is(err, errNoEndpoint) {
 		return nil, err
 	}
@@ -58,13 +64,17 @@ func Connect(ctx context.Context, c Credentials, timeout time.Duration) (*Driver
 
 // Read implements cloud.Driver. All its calls run side by side, so it takes one round trip.
 func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, error) {
-	listeners := q.Names(rule.Listener)
-	if q.Writing && len(listeners) == 0 {
+	listeners := q.Names(octavia.Kind)
+	if q.BeforeWriting {
+		d.forgetQuota()
+	}
+	if q.BeforeWriting && len(listeners) == 0 {
 		// Fetched now, the quota costs no time. Behind a load balancer most syncs add no group rule, and never need it.
 		d.startQuota(ctx)
 	}
 
 	snapshot := cloud.NewSnapshot(d.identity)
+	snapshot.NewGroupRules = neutron.OpenEgress()
 	var mu sync.Mutex
 	var targets []*rule.Target
 	g, ctx := errgroup.WithContext(ctx)
@@ -85,7 +95,9 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 		read(func() (func(), error) {
 			found := d.octavia.read(ctx, q)
 			return func() {
-				targets, snapshot.Balancing, snapshot.Unreadable = append(targets, found.listeners...), found.level, found.unreadable
+				targets = append(targets, found.listeners...)
+				snapshot.Versions[octavia.Kind] = found.version
+				maps.Copy(snapshot.Unreadable, found.unreadable)
 			}, nil
 		})
 	}
@@ -96,7 +108,7 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 		})
 	}
 	for _, id := range distinct(q.UsersOf) {
-		for _, users := range []func(context.Context, string) ([]cloud.User, error){d.portsUsing, d.rulesUsing} {
+		for _, users := range []func(context.Context, string) ([]cloud.User, error){d.portsUsing, d.rulesUsing, d.projectsUsing} {
 			read(func() (func(), error) {
 				found, err := users(ctx, id)
 				return func() { snapshot.Users[id] = append(snapshot.Users[id], found...) }, err
@@ -134,7 +146,7 @@ func filters(key string, values []string) []url.Values {
 
 // Batches implements cloud.Driver. Neutron creates rules in bulk and deletes them one by one.
 func (*Driver) Batches(step plan.Step) []plan.Step {
-	size := cmp.Or(map[plan.Op]int{plan.AddRules: maxBulk, plan.RemoveRules: 1}[step.Op], len(step.Changes))
+	size := cmp.Or(map[plan.Op]int{plan.OpAddRules: maxBulk, plan.OpRemoveRules: 1}[step.Op], len(step.Changes))
 	var batches []plan.Step
 	for changes := range slices.Chunk(step.Changes, size) {
 		batches = append(batches, step.With(changes))
@@ -144,18 +156,25 @@ func (*Driver) Batches(step plan.Step) []plan.Step {
 
 // Write implements cloud.Driver.
 func (d *Driver) Write(ctx context.Context, batch plan.Step) error {
-	switch batch.Op {
-	case plan.CreateGroup:
-		return d.createGroup(ctx, batch.Target.Name, batch.Changes[0].Description)
-	case plan.DescribeGroup:
-		return d.describeGroup(ctx, batch.Target, batch.Changes[0].Description)
-	case plan.AddRules:
-		return d.addRules(ctx, batch)
-	case plan.ReplaceRules:
-		return d.octavia.write(ctx, batch.Target, batch.Rules)
-	case plan.RemoveRules:
-		return d.remove(ctx, rulesPath, batch.Changes[0].Before.ID)
-	case plan.DeleteGroup:
+	if batch.Op != plan.OpReplaceRules {
+		defer d.forgetQuota()
 	}
-	return d.remove(ctx, groupsPath, batch.Target.ID)
+	switch batch.Op {
+	case plan.OpCreateGroup:
+		return d.createGroup(ctx, batch.Target.Name, batch.Changes[0].Description)
+	case plan.OpDescribeGroup:
+		return d.describeGroup(ctx, batch.Target, batch.Changes[0].Description)
+	case plan.OpAddRules:
+		return d.addRules(ctx, batch)
+	case plan.OpReplaceRules:
+		return d.octavia.write(ctx, batch.Target, batch.Rules)
+	case plan.OpRemoveRules:
+		return d.remove(ctx, rulesPath, batch.Changes[0].Before.ID)
+	case plan.OpDeleteGroup:
+		return d.remove(ctx, groupsPath, batch.Target.ID)
+	}
+	return cloud.ErrUnsupported
 }
+
+// Caller implements cloud.Driver.
+func (d *Driver) Caller(context.Context) string { return d.caller }

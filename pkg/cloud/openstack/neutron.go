@@ -181,7 +181,12 @@ func (d *Driver) remove(ctx context.Context, path, id string) error {
 // raced marks the errors that another writer causes. A full quota is a 409 too, and is not one of them.
 func raced(err error) error {
 	status, ok := errors.AsType[*statusError](err)
-	if ok && status.kind != "OverQuota" && slices.Contains([]int{http.StatusNotFound, http.StatusConflict, http.StatusPreconditionFailed}, status.code) {
+	switch {
+	case !ok || status.kind == "OverQuota":
+		return err
+	case status.code == http.StatusNotFound || status.kind == "SecurityGroupInUse":
+		return fmt.Errorf("%w: %w", cloud.ErrObstructed, err)
+	case status.code == http.StatusConflict || status.code == http.StatusPreconditionFailed:
 		return conflict(err)
 	}
 	return err
@@ -207,6 +212,29 @@ func (d *Driver) rulesUsing(ctx context.Context, groupID string) ([]cloud.User, 
 	for _, r := range rules {
 		if r.RemoteGroup == groupID && r.Group != groupID {
 			users = append(users, cloud.User{Rule: r.ID, Group: r.Group})
+		}
+	}
+	return users, err
+}
+
+// projectsUsing returns the projects that a group is shared with. We cannot see their rules, and Neutron would delete
+// those that name the group along with it.
+func (d *Driver) projectsUsing(ctx context.Context, groupID string) ([]cloud.User, error) {
+	type share struct {
+		Object  string `json:"object_id"`
+		Project string `json:"target_tenant"`
+	}
+	shares, err := list[share](ctx, d.neutron, "v2.0/rbac-policies", "rbac_policies", url.Values{"object_id": {groupID}})
+	switch {
+	case hasStatus(err, http.StatusNotFound): // This Neutron cannot share anything.
+		return nil, nil
+	case hasStatus(err, http.StatusForbidden):
+		return []cloud.User{{Stranger: "any project that it may be shared with (we may not list RBAC policies)"}}, nil
+	}
+	var users []cloud.User
+	for _, s := range shares {
+		if s.Object == groupID && s.Project != d.identity.ID {
+			users = append(users, cloud.User{Stranger: "project " + s.Project + ", which it is shared with"})
 		}
 	}
 	return users, err

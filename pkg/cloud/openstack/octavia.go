@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/octavia"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
@@ -25,13 +26,13 @@ const (
 	busyDeadline = 5 * time.Minute
 )
 
-type octavia struct {
+type balancers struct {
 	*service
 	project string
 
 	// mu guards what does not change during a run, and so is read once.
 	mu        sync.Mutex
-	level     cloud.Balancing
+	version   int
 	providers map[string]string // by load balancer ID
 	known     map[string]bool   // the load balancer names that providers covers
 	parents   map[string]string // load balancer IDs by listener ID
@@ -55,34 +56,37 @@ type balancer struct {
 }
 
 type octaviaAnswer struct {
-	level      cloud.Balancing
+	version    int
 	listeners  []*rule.Target
 	unreadable map[rule.Ref]error
 }
 
 // read reports a failure against each listener asked for, so that clusters with no load balancer go on.
-func (o *octavia) read(ctx context.Context, q cloud.Query) octaviaAnswer {
+func (o *balancers) read(ctx context.Context, q cloud.Query) octaviaAnswer {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.providers == nil {
 		o.providers, o.known, o.parents = map[string]string{}, map[string]bool{}, map[string]string{}
 	}
+	if q.BeforeWriting {
+		clear(o.known)
+	}
 	var listeners []listener
 	var g errgroup.Group
 	g.Go(func() (err error) {
-		listeners, err = list[listener](ctx, o.service, listenersPath, "listeners", o.filter(q.Names(rule.Listener)))
+		listeners, err = list[listener](ctx, o.service, listenersPath, "listeners", o.filter(q.Names(octavia.Kind)))
 		return err
 	})
-	g.Go(func() error { return o.readLevel(ctx) })
+	g.Go(func() error { return o.readVersion(ctx) })
 	g.Go(func() error {
-		return o.readProviders(ctx, q.Values(rule.Listener, func(ref rule.Ref) string { return ref.Parent }))
+		return o.readProviders(ctx, q.Values(octavia.Kind, func(ref rule.Ref) string { return ref.Parent }))
 	})
 	err := g.Wait()
 
-	answer := octaviaAnswer{level: o.level, unreadable: map[rule.Ref]error{}}
+	answer := octaviaAnswer{version: o.version, unreadable: map[rule.Ref]error{}}
 	asked := map[string]rule.Ref{}
 	for _, ref := range q.Targets {
-		if ref.Kind == rule.Listener {
+		if ref.Kind == octavia.Kind {
 			if asked[ref.Name] = ref; err != nil {
 				answer.unreadable[ref.Lookup()] = err
 			}
@@ -101,7 +105,7 @@ func (o *octavia) read(ctx context.Context, q cloud.Query) octaviaAnswer {
 }
 
 // filter asks for one name, or else for the whole project: Octavia takes one value per filter.
-func (o *octavia) filter(names []string) url.Values {
+func (o *balancers) filter(names []string) url.Values {
 	filter := url.Values{"project_id": {o.project}}
 	if len(names) == 1 {
 		filter.Set("name", names[0])
@@ -109,8 +113,8 @@ func (o *octavia) filter(names []string) url.Values {
 	return filter
 }
 
-func (o *octavia) readLevel(ctx context.Context) error {
-	if o.level != cloud.NoBalancing {
+func (o *balancers) readVersion(ctx context.Context) error {
+	if o.version != 0 {
 		return nil
 	}
 	var reply struct {
@@ -124,27 +128,20 @@ func (o *octavia) readLevel(ctx context.Context) error {
 	if len(reply.Versions) == 0 {
 		return errors.New("reading Octavia's versions: the reply lists none")
 	}
-	const firstWithAllowedCIDRs = 12
 	for _, v := range reply.Versions {
 		var minor int
-		_, _ = fmt.Sscanf(v.ID, "v2.%d", &minor) // any other version counts as old
-		level := cloud.OldOctavia
-		if minor > firstWithAllowedCIDRs {
-			level = cloud.NewOctavia
-		} else if minor == firstWithAllowedCIDRs {
-			level = cloud.Octavia212
-		}
-		o.level = max(o.level, level)
+		_, _ = fmt.Sscanf(v.ID, "v2.%d", &minor) // Any other version counts as the oldest.
+		o.version = max(o.version, minor)
 	}
 	return nil
 }
 
-func (o *octavia) readProviders(ctx context.Context, names []string) error {
+func (o *balancers) readProviders(ctx context.Context, names []string) error {
 	if !slices.ContainsFunc(names, func(name string) bool { return !o.known[name] }) {
 		return nil
 	}
-	balancers, err := list[balancer](ctx, o.service, balancersPath, "loadbalancers", o.filter(names))
-	for _, b := range balancers {
+	found, err := list[balancer](ctx, o.service, balancersPath, "loadbalancers", o.filter(names))
+	for _, b := range found {
 		o.providers[b.ID] = b.Provider
 	}
 	for _, name := range names {
@@ -154,7 +151,7 @@ func (o *octavia) readProviders(ctx context.Context, names []string) error {
 }
 
 // model gives a listener one rule per entry. An empty list becomes one rule that admits anyone, as it does.
-func (o *octavia) model(ref rule.Ref, l listener) (*rule.Target, error) {
+func (o *balancers) model(ref rule.Ref, l listener) (*rule.Target, error) {
 	if len(l.Balancers) == 0 {
 		return nil, errors.New("it is on no load balancer")
 	}
@@ -162,7 +159,8 @@ func (o *octavia) model(ref rule.Ref, l listener) (*rule.Target, error) {
 		return nil, errors.New("it is in state ERROR, so its list may not be in force; have the load balancer failed over")
 	}
 	ref.ID, o.parents[l.ID] = l.ID, l.Balancers[0].ID
-	t := &rule.Target{Ref: ref, Port: l.Port, Provider: o.providers[l.Balancers[0].ID]}
+	t := octavia.New(ref, l.Port)
+	t.Provider = o.providers[l.Balancers[0].ID]
 	sources := []rule.Source{{Kind: rule.Anyone}}
 	if len(l.Allowed) > 0 {
 		sources = nil
@@ -200,7 +198,7 @@ func allowedCIDRs(rules []rule.Rule) []string {
 	return slices.Compact(texts) // a repeat is a 500
 }
 
-func (o *octavia) write(ctx context.Context, t *rule.Target, rules []rule.Rule) error {
+func (o *balancers) write(ctx context.Context, t *rule.Target, rules []rule.Rule) error {
 	body := map[string]map[string][]string{"listener": {"allowed_cidrs": allowedCIDRs(rules)}}
 	err := o.call(ctx, http.MethodPut, listenersPath+"/"+url.PathEscape(t.ID), body, nil, nil)
 	switch {
@@ -220,7 +218,7 @@ func (o *octavia) write(ctx context.Context, t *rule.Target, rules []rule.Rule) 
 }
 
 // await waits until the listener's load balancer has put its last change in force.
-func (o *octavia) await(ctx context.Context, t *rule.Target) error {
+func (o *balancers) await(ctx context.Context, t *rule.Target) error {
 	o.mu.Lock()
 	id := o.parents[t.ID]
 	o.mu.Unlock()

@@ -21,21 +21,33 @@ type quotaUse struct {
 	Reserved int `json:"reserved"`
 }
 
-// startQuota reads the quota in the background, once. If the cloud does not show it, there is no guard: a create that
-// does not fit then fails whole, before anything is removed.
-func (d *Driver) startQuota(ctx context.Context) {
-	d.quotaOnce.Do(func() {
-		d.quota = sync.OnceValue(func() quotaDetails {
-			var reply struct {
-				Quota quotaDetails `json:"quota"`
-			}
-			if d.neutron.call(ctx, http.MethodGet, "v2.0/quotas/"+url.PathEscape(d.identity.ID)+"/details", nil, &reply, nil) != nil {
-				return quotaDetails{}
-			}
-			return reply.Quota
-		})
-		go d.quota()
+// startQuota reads the quota in the background, unless that has begun, and returns a function that waits for it. If the
+// cloud does not show it, there is no guard: a create that does not fit then fails whole, before anything is removed.
+func (d *Driver) startQuota(ctx context.Context) func() quotaDetails {
+	d.quotaMu.Lock()
+	defer d.quotaMu.Unlock()
+	if d.quota != nil {
+		return d.quota
+	}
+	d.quota = sync.OnceValue(func() quotaDetails {
+		var reply struct {
+			Quota quotaDetails `json:"quota"`
+		}
+		path := "v2.0/quotas/" + url.PathEscape(d.identity.ID) + "/details"
+		if d.neutron.call(ctx, http.MethodGet, path, nil, &reply, nil) != nil {
+			return quotaDetails{}
+		}
+		return reply.Quota
 	})
+	go d.quota()
+	return d.quota
+}
+
+// forgetQuota drops a quota whose use has changed, or may have.
+func (d *Driver) forgetQuota() {
+	d.quotaMu.Lock()
+	defer d.quotaMu.Unlock()
+	d.quota = nil
 }
 
 // Quotas implements cloud.Driver.
@@ -45,20 +57,20 @@ func (d *Driver) Quotas(ctx context.Context, p plan.Plan) []cloud.Quota {
 	groups := cloud.Quota{What: "security groups in the project", Raise: raise}
 	for _, c := range p.Changes() {
 		switch {
-		case c.Target.Kind.WrittenWhole():
-		case c.Action == plan.Add && c.Rule() == nil:
+		case c.Target.WrittenWhole:
+		case c.Kind == plan.CreateGroup:
 			groups.Adds++
 			rules.Adds += len(c.Target.Rules)
-		case c.Action == plan.Add:
+		case c.Kind == plan.AddRule:
 			rules.Adds++
-		case c.Action == plan.Remove && c.Rule() != nil:
+		case c.Kind == plan.RemoveRule:
 			rules.Removes++
 		}
 	}
 	if rules.Adds == 0 {
 		return nil
 	}
-	d.startQuota(ctx)
+	details := d.startQuota(ctx)()
 	var quotas []cloud.Quota
 	add := func(q cloud.Quota, use *quotaUse) {
 		if use != nil && use.Limit >= 0 {
@@ -66,7 +78,7 @@ func (d *Driver) Quotas(ctx context.Context, p plan.Plan) []cloud.Quota {
 			quotas = append(quotas, q)
 		}
 	}
-	add(rules, d.quota().Rules)
-	add(groups, d.quota().Groups)
+	add(rules, details.Rules)
+	add(groups, details.Groups)
 	return quotas
 }

@@ -25,6 +25,7 @@ import (
 type Session struct {
 	Provider *gophercloud.ProviderClient
 	identity cloud.Identity
+	user     string
 	catalog  []tokens.CatalogEntry
 	face     gophercloud.Availability
 }
@@ -48,6 +49,7 @@ func Login(ctx context.Context, c Credentials, timeout time.Duration) (*Session,
 
 	result, ok := provider.GetAuthResult().(interface {
 		ExtractProject() (*tokens.Project, error)
+		ExtractUser() (*tokens.User, error)
 		ExtractServiceCatalog() (*tokens.ServiceCatalog, error)
 	})
 	if !ok {
@@ -55,14 +57,23 @@ func Login(ctx context.Context, c Credentials, timeout time.Duration) (*Session,
 	}
 	project, errProject := result.ExtractProject()
 	catalog, errCatalog := result.ExtractServiceCatalog()
-	if err := errors.Join(errProject, errCatalog); err != nil {
+	user, errUser := result.ExtractUser()
+	if err := errors.Join(errProject, errCatalog, errUser); err != nil {
 		return nil, fmt.Errorf("reading the OpenStack token: %w", err)
 	}
 	if project == nil {
 		return nil, errors.New("the OpenStack credentials name no project; set OS_PROJECT_NAME")
 	}
-	return &Session{Provider: provider, catalog: catalog.Entries, face: cmp.Or(c.Interface, gophercloud.AvailabilityPublic),
-		identity: cloud.Identity{Cloud: cloud.OpenStack, ID: project.ID, Name: project.Name, Region: c.Region}}, nil
+	s := &Session{
+		Provider: provider,
+		catalog:  catalog.Entries,
+		face:     cmp.Or(c.Interface, gophercloud.AvailabilityPublic),
+		identity: cloud.Identity{Cloud: cloud.OpenStack, Noun: "project", ID: project.ID, Name: project.Name, Region: c.Region},
+	}
+	if user != nil {
+		s.user = user.Name
+	}
+	return s, nil
 }
 
 var errNoEndpoint = errors.New("no endpoint")

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -17,27 +16,65 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
 
+	"secgroups.dev/kubectl-secgroups/pkg/bucket"
+	"secgroups.dev/kubectl-secgroups/pkg/bucket/remote"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kops"
 )
 
 // maxReads bounds the clusters that are read at once.
 const maxReads = 32
 
-// bucket is what we need of a place that holds files.
-type bucket interface {
-	// open returns fs.ErrNotExist for a key that is not there.
-	open(ctx context.Context, key string) (io.ReadCloser, error)
-	// list returns the names directly under a prefix. Folders end in a slash. It does not descend: etcd's backups
-	// live in the same bucket.
-	list(ctx context.Context, prefix string) ([]string, error)
+// Store is an open state store. We list only the folders that hold specs: etcd's backups live in the same bucket.
+type Store struct {
+	bucket bucket.Bucket
+	url    string
 }
 
-// Store is an open state store.
-type Store struct {
-	bucket bucket
-	// prefix is empty or ends in a slash.
-	prefix, url string
+// Open opens a store by its URL or path.
+func Open(ctx context.Context, url string, options remote.Options) (*Store, error) {
+	s := &Store{url: strings.TrimSuffix(url, "/")}
+	var err error
+	if s.bucket, err = openBucket(ctx, s.url, options); err != nil {
+		return nil, fmt.Errorf("opening state store %s: %w", s.url, err)
+	}
+	return s, nil
+}
+
+func openBucket(ctx context.Context, url string, options remote.Options) (bucket.Bucket, error) {
+	if path, local := remote.LocalPath(url); local {
+		_, err := os.Stat(path)
+		return bucket.Folder{Path: path}, err
+	}
+	open, err := remote.Parse(url, options)
+	if err != nil {
+		return nil, fmt.Errorf("%w, or k8s", err)
+	}
+	return open(ctx)
+}
+
+// InKubernetes reports whether a store is an API server, and returns the kube context that it names, if any.
+func InKubernetes(url string) (kubeContext string, ok bool) {
+	kubeContext, ok = strings.CutPrefix(url, "k8s://")
+	return strings.TrimSuffix(kubeContext, "/"), ok
+}
+
+// Resources lists what a store in an API server holds.
+var Resources = kops.Reader.Resources
+
+// Namespace returns where a store in an API server keeps a cluster.
+func Namespace(cluster string) string { return strings.ReplaceAll(cluster, ".", "-") }
+
+// Holds reports whether a store may hold a copy of the object.
+func Holds(o *document.Object) bool { return kops.ClusterResource.Has(o) }
+
+// DefaultName returns the cluster that the environment names for kOps, or "".
+func DefaultName() string { return os.Getenv("KOPS_CLUSTER_NAME") }
+
+// Config returns a cluster's own object, or fs.ErrNotExist.
+func (s *Store) Config(ctx context.Context, name string) (*document.Object, error) {
+	return s.readObject(ctx, name+"/config", kops.ClusterResource)
 }
 
 // Configured returns the store that kOps would use without a flag, or "".
@@ -67,7 +104,7 @@ func Configured() (string, error) {
 
 // Names returns the folders at the top of the store, some of which may hold no cluster.
 func (s *Store) Names(ctx context.Context) ([]string, error) {
-	entries, err := s.bucket.list(ctx, s.prefix)
+	entries, err := s.bucket.List(ctx, "")
 	if err != nil {
 		return nil, fmt.Errorf("listing %s: %w", s.url, err)
 	}
@@ -120,7 +157,7 @@ func (s *Store) readCluster(ctx context.Context, name string) ([]*document.Objec
 	var errGroups error
 	var wg sync.WaitGroup
 	wg.Go(func() { groups, errGroups = s.readInstanceGroups(ctx, name) })
-	cluster, err := s.readObject(ctx, name+"/config", "Cluster")
+	cluster, err := s.Config(ctx, name)
 	wg.Wait()
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -131,7 +168,7 @@ func (s *Store) readCluster(ctx context.Context, name string) ([]*document.Objec
 		return nil, cluster.Errorf("metadata.name", "is %q, but kOps needs it to be the folder's name, %q", cluster.Name(), name)
 	}
 	if kops.NeedsCompleted(cluster) {
-		if cluster.Completed, err = s.readObject(ctx, name+"/cluster-completed.spec", "Cluster"); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if cluster.Applied, err = s.readObject(ctx, name+"/cluster-completed.spec", kops.ClusterResource); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, err
 		}
 	}
@@ -140,7 +177,7 @@ func (s *Store) readCluster(ctx context.Context, name string) ([]*document.Objec
 
 func (s *Store) readInstanceGroups(ctx context.Context, name string) ([]*document.Object, error) {
 	folder := name + "/instancegroup/"
-	files, err := s.bucket.list(ctx, s.prefix+folder)
+	files, err := s.bucket.List(ctx, folder)
 	if err != nil {
 		return nil, fmt.Errorf("listing %s/%s: %w", s.url, folder, err)
 	}
@@ -150,7 +187,7 @@ func (s *Store) readInstanceGroups(ctx context.Context, name string) ([]*documen
 	g.SetLimit(4)
 	for i, file := range files {
 		g.Go(func() (err error) {
-			if groups[i], err = s.readObject(ctx, folder+file, "InstanceGroup"); err == nil {
+			if groups[i], err = s.readObject(ctx, folder+file, kops.InstanceGroupResource); err == nil {
 				// In a store the folder decides whose it is.
 				groups[i].Metadata.Labels = map[string]document.Text{kops.ClusterLabel: document.Text(name)}
 			}
@@ -160,9 +197,9 @@ func (s *Store) readInstanceGroups(ctx context.Context, name string) ([]*documen
 	return groups, g.Wait()
 }
 
-func (s *Store) readObject(ctx context.Context, key, kind string) (*document.Object, error) {
+func (s *Store) readObject(ctx context.Context, key string, kind spec.Resource) (*document.Object, error) {
 	location := s.url + "/" + key
-	r, err := s.bucket.open(ctx, s.prefix+key)
+	r, err := s.bucket.Open(ctx, key)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", location, err)
 	}
@@ -171,8 +208,8 @@ func (s *Store) readObject(ctx context.Context, key, kind string) (*document.Obj
 	if err != nil {
 		return nil, err
 	}
-	if len(objects) != 1 || !kops.Is(objects[0], kind) {
-		return nil, fmt.Errorf("%s: does not hold one kOps %s", location, kind)
+	if len(objects) != 1 || !kind.Has(objects[0]) {
+		return nil, fmt.Errorf("%s: does not hold one kOps %s", location, kind.Kind)
 	}
 	return objects[0], nil
 }

@@ -10,9 +10,11 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/neutron"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
+	"secgroups.dev/kubectl-secgroups/pkg/spec/clusterapi"
 )
 
 // The object that this package reads.
@@ -32,7 +34,7 @@ const defaultAPIPort = 6443
 
 type cluster struct {
 	spec.Defaults
-	*spec.Cluster
+	spec.Draft
 	paths  paths
 	status clusterStatus
 	// id is the part of the cloud's names that tells clusters apart.
@@ -46,29 +48,37 @@ type cluster struct {
 	allowed []rule.Rule
 }
 
-// Read returns a cluster for each OpenStackCluster among the objects.
-func Read(objects []*document.Object, owners spec.Owners) []*spec.Cluster {
-	var clusters []*spec.Cluster
-	for _, o := range objects {
-		if o.Group() == Group && o.Kind == Kind {
-			c := &cluster{Cluster: spec.New(o, "CAPO", cloud.OpenStack)}
-			if c.Installer = c; c.Err == nil {
-				c.Err = c.read(owners)
-			}
-			clusters = append(clusters, c.Cluster)
-		}
-	}
-	return clusters
+// Reader reads CAPO's clusters.
+var Reader = spec.Reader{
+	Resources: []spec.Resource{
+		{Group: Group, Kind: Kind, Plural: "openstackclusters", Versions: []string{"v1beta1", "v1beta2"}},
+		clusterapi.Resource(Kind),
+	},
+	Read: read,
 }
 
-func (c *cluster) read(owners spec.Owners) error {
+func read(objects []*document.Object) []spec.Reading {
+	owners := clusterapi.FindOwners(objects)
+	var readings []spec.Reading
+	for _, o := range objects {
+		if o.Group() != Group || o.Kind != Kind {
+			continue
+		}
+		c := &cluster{Draft: spec.NewDraft(o, "CAPO")}
+		c.Installer = c
+		readings = append(readings, c.Read(cloud.OpenStack, func() error { return c.read(owners) }))
+	}
+	return readings
+}
+
+func (c *cluster) read(owners clusterapi.Owners) error {
 	o := c.Object
 	var ok bool
 	if c.paths, ok = pathsOf[o.Version()]; !ok {
 		return o.Errorf("apiVersion", "%q is not supported; use v1beta1 or v1beta2", o.APIVersion)
 	}
 	var s clusterSpec
-	owner, err := owners.Adopt(c.Cluster)
+	owner, err := owners.Apply(c.Draft)
 	if err := cmp.Or(err, checkSpelling(o, c.paths), o.DecodeSpec(&s), o.DecodeStatus(&c.status)); err != nil {
 		return err
 	}
@@ -100,7 +110,7 @@ func (c *cluster) readGroups(s clusterSpec) error {
 	desired := map[string][]rule.Rule{controlPlane: slices.Concat(forControlPlane, all), worker: slices.Concat(forWorker, all)}
 	for _, role := range c.roles {
 		c.Intent = append(c.Intent, plan.Claim{
-			Target: &rule.Target{Ref: spec.Group(role)}, Scope: plan.Scope{Ingress: true, Egress: true},
+			Target: &rule.Target{Ref: rule.GroupRef(role)}, Scope: plan.Scope{Ingress: true, Egress: true},
 			Desired: desired[role], Reserved: c.builtIn(role),
 			Watched: []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: groupsField, Unused: true}},
 		})
@@ -109,9 +119,9 @@ func (c *cluster) readGroups(s clusterSpec) error {
 }
 
 // Predict returns nothing stale for a running CAPO, which deletes every rule that it does not want.
-func (c *cluster) Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
+func (c *cluster) Predict(before spec.Baseline) ([]*rule.Target, []finding.Finding) {
 	if c.Unmanaged != "" {
-		return before, nil
+		return before.Targets, nil
 	}
 	return nil, nil
 }
@@ -178,7 +188,7 @@ func (c *cluster) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error)
 }
 
 func (c *cluster) groupClaim(claim plan.Claim, t *rule.Target, groups map[string]*rule.Target) plan.Claim {
-	claim.Target, claim.Desired, claim.Reserved = t, spec.ResolveGroups(claim.Desired, groups), spec.ResolveGroups(claim.Reserved, groups)
+	claim.Target, claim.Desired, claim.Reserved = t, neutron.ResolveGroups(claim.Desired, groups), neutron.ResolveGroups(claim.Reserved, groups)
 	if len(c.status.Network.Subnets) == 0 { // a manifest in git has no status to name the subnets
 		for _, r := range t.Rules {
 			if r.Description == nodePortsDescription && slices.Contains(nodePorts, r.Traffic) {

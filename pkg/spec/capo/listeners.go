@@ -8,6 +8,7 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/octavia"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -17,7 +18,7 @@ func (c *cluster) allowedField() string { return c.paths.balancer + ".allowedCID
 
 func (c *cluster) listenerRef(port int) rule.Ref {
 	balancer := cmp.Or(c.status.BalancerV1.Name, c.status.BalancerV2.Name, "k8s-clusterapi-cluster-"+c.id+"-kubeapi")
-	return rule.Ref{Kind: rule.Listener, Name: fmt.Sprintf("%s-%d", balancer, port), Parent: balancer}
+	return octavia.Ref(balancer, fmt.Sprintf("%s-%d", balancer, port))
 }
 
 func (c *cluster) readAllowed() {
@@ -36,11 +37,11 @@ func (c *cluster) readAllowed() {
 		}
 	}
 	ignored := ""
-	if c.balancer.Provider == "ovn" {
+	if c.balancer.Provider == octavia.OVN {
 		ignored = "OVN"
 		c.Findings = append(c.Findings, c.ignoredBy(ignored)...)
 	}
-	listener := &rule.Target{Ref: rule.Ref{Kind: rule.Listener, Name: "the API listener"}, Port: c.ports[0]}
+	listener := octavia.New(octavia.Ref("", "the API listener"), c.ports[0])
 	c.Intent = append(c.Intent, c.listenerClaim(listener, ignored))
 }
 
@@ -101,9 +102,9 @@ func (c *cluster) layOutListeners(s *cloud.Snapshot, l *spec.Layout) error {
 			return err
 		}
 		ignored := ""
-		if t.Provider == "ovn" || c.balancer.Provider == "ovn" {
+		if t.Provider == octavia.OVN || c.balancer.Provider == octavia.OVN {
 			ignored = "OVN"
-		} else if s.Balancing < cloud.Octavia212 {
+		} else if octavia.Version(s) < octavia.FirstWithLists {
 			ignored = "an Octavia older than 2.12"
 		}
 		claim := c.listenerClaim(t, ignored)

@@ -7,6 +7,7 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/neutron"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
@@ -45,7 +46,7 @@ func (c *cluster) readRule(field string, in securityRule) []rule.Rule {
 	if err != nil {
 		return invalid("protocol", "%v", err)
 	}
-	traffic, err := spec.NeutronTraffic(protocol.In(family), port(in.PortRangeMin), port(in.PortRangeMax))
+	traffic, err := neutron.Traffic(protocol.In(family), port(in.PortRangeMin), port(in.PortRangeMax))
 	if err != nil {
 		return invalid("portRangeMin", "%v", err)
 	}
@@ -106,7 +107,7 @@ var nodePorts = []rule.Traffic{
 // builtIn returns the rules that CAPO gives a group by itself. It holds the rules of both settings of
 // allowAllInClusterTraffic: we do not create built-in rules, so we must not remove the ones that they would replace.
 func (c *cluster) builtIn(role string) []rule.Rule {
-	rules := rule.OpenEgress()
+	rules := neutron.OpenEgress()
 	world := func(port int, field, description string) {
 		r := rule.Allow(rule.TCPPort(port), rule.From(rule.IPv4.Everywhere()))
 		r.Origin = rule.Origin{Field: field, Implied: "CAPO's built-in rule " + description}

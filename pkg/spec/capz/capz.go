@@ -13,9 +13,11 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
+	"secgroups.dev/kubectl-secgroups/pkg/spec/clusterapi"
 )
 
 // The objects that this package reads.
@@ -33,7 +35,7 @@ const (
 
 type cluster struct {
 	spec.Defaults
-	*spec.Cluster
+	spec.Draft
 	apiPort int
 	// roles holds the names of each role's groups.
 	roles map[string][]string
@@ -41,22 +43,31 @@ type cluster struct {
 	remembered map[string]map[string]string
 }
 
-// Read returns a cluster for each AzureCluster and AzureClusterTemplate among the objects.
-func Read(objects []*document.Object, owners spec.Owners) []*spec.Cluster {
-	var clusters []*spec.Cluster
-	for _, o := range objects {
-		if o.Group() == Group && (o.Kind == Kind || o.Kind == TemplateKind) {
-			c := &cluster{Cluster: spec.New(o, "CAPZ", cloud.Azure), roles: map[string][]string{}}
-			if c.Installer, c.Template = c, o.Kind == TemplateKind; c.Err == nil {
-				c.Err = c.read(owners)
-			}
-			clusters = append(clusters, c.Cluster)
-		}
-	}
-	return clusters
+// Reader reads CAPZ's clusters.
+var Reader = spec.Reader{
+	Resources: []spec.Resource{
+		{Group: Group, Kind: Kind, Plural: "azureclusters", Versions: []string{"v1beta1"}},
+		clusterapi.Resource(Kind),
+	},
+	Read: read,
 }
 
-func (c *cluster) read(owners spec.Owners) error {
+func read(objects []*document.Object) []spec.Reading {
+	owners := clusterapi.FindOwners(objects)
+	var readings []spec.Reading
+	for _, o := range objects {
+		if o.Group() != Group || o.Kind != Kind && o.Kind != TemplateKind {
+			continue
+		}
+		c := &cluster{Draft: spec.NewDraft(o, "CAPZ"), roles: map[string][]string{}}
+		c.Installer = c
+		c.Template = o.Kind == TemplateKind
+		readings = append(readings, c.Read(cloud.Azure, func() error { return c.read(owners) }))
+	}
+	return readings
+}
+
+func (c *cluster) read(owners clusterapi.Owners) error {
 	s, path, err := decode(c.Object)
 	if err != nil {
 		return err
@@ -64,7 +75,7 @@ func (c *cluster) read(owners spec.Owners) error {
 	if len(s.NetworkSpec.Subnets) > maxSubnets {
 		return c.Object.Errorf(path+".networkSpec.subnets", "more than the %d subnets that a vnet can have", maxSubnets)
 	}
-	owner, err := owners.Adopt(c.Cluster)
+	owner, err := owners.Apply(c.Draft)
 	if err != nil {
 		return err
 	}
@@ -79,7 +90,7 @@ func (c *cluster) read(owners spec.Owners) error {
 	if unmanaged {
 		c.Unmanaged = "in a vnet that CAPZ does not manage"
 	}
-	addsDefaults := !unmanaged && !spec.ExternallyManaged(c.Object) && (s.ControlPlaneEnabled == nil || *s.ControlPlaneEnabled)
+	addsDefaults := !unmanaged && !clusterapi.ExternallyManaged(c.Object) && (s.ControlPlaneEnabled == nil || *s.ControlPlaneEnabled)
 	subnets := withDefaultSubnets(s)
 	controlPlane := slices.IndexFunc(subnets, hasRole("control-plane"))
 	if controlPlane < 0 {
@@ -106,7 +117,7 @@ func (c *cluster) read(owners spec.Owners) error {
 		}
 		rules = c.checkTogether(field, rules)
 		if name := c.groupName(subnet); name != "" {
-			ref := rule.Ref{Kind: rule.NSG, Name: name, Parent: string(cmp.Or(vnet.ResourceGroup, s.ResourceGroup, document.Text(c.Name)))}
+			ref := nsg.Ref(string(cmp.Or(vnet.ResourceGroup, s.ResourceGroup, document.Text(c.Name))), name)
 			c.addGroup(ref, field, rules, i == controlPlane)
 			c.roles[subnet.Role] = append(c.roles[subnet.Role], name)
 		}
@@ -140,7 +151,7 @@ func (c *cluster) addGroup(ref rule.Ref, field string, rules []rule.Rule, contro
 	i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return strings.EqualFold(claim.Target.Name, ref.Name) })
 	if i < 0 {
 		i = len(c.Intent)
-		c.Intent = append(c.Intent, plan.Claim{Target: &rule.Target{Ref: ref}, Desired: rules, Watched: c.ports(field, false)})
+		c.Intent = append(c.Intent, plan.Claim{Target: nsg.New(ref), Desired: rules, Watched: c.ports(field, false)})
 	} else if !maps.EqualFunc(rule.ByKey(c.Intent[i].Desired), rule.ByKey(rules), (*rule.Rule).Same) {
 		c.Report(finding.InvalidEntry, field, "subnets share group %s but list different rules, so CAPZ deletes for one "+
 			"what it adds for the other; give them the same rules, or a group each", ref.Name)
@@ -224,16 +235,16 @@ func (c *cluster) ownedNames(group string, earlier []*rule.Target) []string {
 
 // Predict follows CAPZ's ruleExists. It adds a rule with a new name and deletes one that its annotation remembers, but
 // it takes a live rule with the right name for the spec's, whatever else differs.
-func (c *cluster) Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
+func (c *cluster) Predict(before spec.Baseline) ([]*rule.Target, []finding.Finding) {
 	if c.Template {
 		return nil, nil
 	}
 	if c.Unmanaged != "" {
-		return before, nil
+		return before.Targets, nil
 	}
 	var settled []*rule.Target
 	var findings []finding.Finding
-	for _, old := range before {
+	for _, old := range before.Targets {
 		i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return strings.EqualFold(claim.Target.Name, old.Name) })
 		if i < 0 {
 			continue // CAPZ leaves the old group as it is, on no subnet
@@ -247,12 +258,13 @@ func (c *cluster) Predict(before []*rule.Target) ([]*rule.Target, []finding.Find
 		for _, r := range old.Rules {
 			want := wanted[r.Key()]
 			switch {
+			case want == nil && before.Synced: // The rule left in an earlier edit, and CAPZ strikes off what it deletes.
 			case want == nil && c.forgot(old, r.Name):
 				live.Rules = append(live.Rules, r)
 			case want != nil && !want.Same(&r):
 				live.Rules[index[r.Key()]] = r
 				findings = append(findings, finding.Finding{ID: finding.NotEnforced, Field: want.Origin.Field,
-					Message: fmt.Sprintf("CAPZ never applies this edit of rule %s; run %s", want.Name, c.SyncCommand())})
+					Message: fmt.Sprintf("CAPZ never applies this edit of rule %s; run %s", want.Name, spec.SyncCommand(c.Cluster))})
 			}
 		}
 		settled = append(settled, live)
@@ -262,10 +274,7 @@ func (c *cluster) Predict(before []*rule.Target) ([]*rule.Target, []finding.Find
 
 // forgot reports whether CAPZ will fail to delete a rule that has left the spec, because its annotation lacks the name.
 func (c *cluster) forgot(old *rule.Target, name string) bool {
-	switch {
-	case slices.Contains(c.Settings.LastApplied, old):
-		return false // the rule left in an earlier edit, and CAPZ strikes off what it deletes
-	case c.remembered == nil:
+	if c.remembered == nil {
 		return c.Object.Place == document.APIServer // a manifest in git never has the annotation
 	}
 	_, remembered := c.remembered[old.Name][name]

@@ -10,8 +10,8 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
-	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
 // What Azure accepts. CAPZ passes values on unchecked.
@@ -19,7 +19,6 @@ const (
 	minPriority, maxPriority = 100, 4096
 	maxDescription           = 140
 	maxName                  = 80
-	maxRules, maxSources     = 1000, 4000
 	maxSubnets               = 3000
 )
 
@@ -54,14 +53,14 @@ func (c *cluster) readRule(field string, in securityRule) (rule.Rule, bool) {
 	if r.Protocol, err = rule.ParseProtocol(string(in.Protocol)); !slices.Contains([]string{"tcp", "udp", "icmp", "*"}, strings.ToLower(string(in.Protocol))) || err != nil {
 		invalid("protocol", `%q is not a protocol; use Tcp, Udp, Icmp or "*"`, in.Protocol)
 	}
-	if err := r.SetPorts([]string{string(in.DestinationPorts)}); err != nil {
+	if err := nsg.SetPorts(&r, []string{string(in.DestinationPorts)}); err != nil {
 		invalid("destinationPorts", `%v, or "*"; CAPZ takes one range a rule`, err)
 	}
-	if r.SourcePorts, err = rule.ParsePortList([]string{string(in.SourcePorts)}); err != nil {
+	if r.SourcePorts, err = nsg.ParsePorts([]string{string(in.SourcePorts)}); err != nil {
 		invalid("sourcePorts", `%v, or "*"`, err)
 	}
 	if destination, ok := c.readAddress(field+".destination", in.Destination); ok {
-		r.SetDestinations([]rule.Source{destination})
+		nsg.SetDestinations(&r, []rule.Source{destination})
 	}
 	c.readSources(&r, field, in)
 
@@ -80,7 +79,7 @@ func (c *cluster) readAddress(field string, text document.Text) (rule.Source, bo
 		c.Report(finding.InvalidEntry, field, `missing, which Azure refuses; give a range, a service tag or "*"`)
 		return rule.Source{}, false
 	}
-	if word, ok := rule.ParseAzureWord(strings.TrimSpace(string(text))); ok {
+	if word, ok := nsg.ParseWord(strings.TrimSpace(string(text))); ok {
 		return word, true
 	}
 	return c.Range(field, text)
@@ -96,17 +95,17 @@ func (c *cluster) readSources(r *rule.Rule, field string, in securityRule) {
 	if in.Source != "" {
 		c.Report(finding.InvalidEntry, field+".source", "rule %s has both source and sources; keep one", r.Name)
 	}
-	var entries []spec.NSGEntry
+	var entries []nsg.Entry
 	for i, text := range in.Sources {
 		at := document.Index(field+".sources", i)
 		source, ok := c.readAddress(at, text)
 		if ok && source.Kind != rule.Range {
 			c.Report(finding.InvalidEntry, at, "Azure takes only ranges in sources; put %q in source, in a rule of its own", text)
 		} else if ok {
-			entries = append(entries, spec.NSGEntry{Source: source, Field: at, Text: string(text)})
+			entries = append(entries, nsg.Entry{Source: source, Field: at, Text: string(text)})
 		}
 	}
-	c.SetNSGSources(r, entries)
+	c.Findings = append(c.Findings, nsg.SetSources(r, entries, c.Product)...)
 }
 
 // defaultRules returns the world-open rules that CAPZ's controller adds to the control-plane subnet. It looks only
@@ -145,8 +144,8 @@ func (c *cluster) checkTogether(field string, rules []rule.Rule) []rule.Rule {
 		names[r.Key()], ranks[rank{r.Egress, r.Priority}] = true, r
 		sources += len(r.Sources)
 	}
-	if len(rules) > maxRules || sources > maxSources {
-		c.Report(finding.InvalidEntry, field, "%d rules with %d sources exceed Azure's %d and %d a group; merge some", len(rules), sources, maxRules, maxSources)
+	if len(rules) > nsg.MaxRules || sources > nsg.MaxSources {
+		c.Report(finding.InvalidEntry, field, "%d rules with %d sources exceed Azure's %d and %d a group; merge some", len(rules), sources, nsg.MaxRules, nsg.MaxSources)
 		return nil
 	}
 	return rules

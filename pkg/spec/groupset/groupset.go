@@ -34,11 +34,15 @@ const (
 	maxRules = 1_000_000
 )
 
-var groupName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
+var (
+	groupName = regexp.MustCompile(`^[A-Za-z0-9][\w.-]*$`)
+	// Placeholders such as ${NAMESPACE} pass, as they do in names.
+	namespaceName = regexp.MustCompile(`^[\w${}-]{0,63}$`)
+)
 
 type set struct {
 	spec.Defaults
-	*spec.Cluster
+	spec.Draft
 	lists map[string]*accessList
 	// groups holds the groups by the name that the spec uses; order is that of Intent.
 	groups map[string]*group
@@ -69,29 +73,35 @@ type part struct {
 	field func(path string) string
 }
 
-// Read returns a cluster for each SecurityGroupSet among the objects.
-func Read(objects []*document.Object) []*spec.Cluster {
-	var clusters []*spec.Cluster
+var resource = spec.Resource{Group: Group, Kind: Kind, Plural: "securitygroupsets", Versions: []string{Version}}
+
+// Reader reads sets.
+var Reader = spec.Reader{Resources: []spec.Resource{resource}, Read: read}
+
+func read(objects []*document.Object) []spec.Reading {
+	var readings []spec.Reading
 	byCloud := map[string]*peers{}
 	rules := 0
 	for _, o := range objects {
-		if o.Group() != Group || o.Kind != Kind {
+		if !resource.Has(o) {
 			continue
 		}
-		s := &set{Cluster: spec.New(o, Kind, cloud.OpenStack), groups: map[string]*group{}, roles: map[string][]*group{}}
-		if s.Installer = s; rules > maxRules {
-			s.Err = o.Errorf("spec", "the sets before this one ask for more than %d rules between them; take fewer in one run", maxRules)
-		} else if s.Err == nil {
-			s.Err = s.read()
-		}
+		s := &set{Draft: spec.NewDraft(o, Kind), groups: map[string]*group{}, roles: map[string][]*group{}}
+		s.Installer = s
+		reading := s.Read(cloud.OpenStack, func() error {
+			if rules > maxRules {
+				return o.Errorf("spec", "the sets before this one ask for more than %d rules between them; take fewer in one run", maxRules)
+			}
+			return s.read()
+		})
 		rules += s.rules
-		if s.Err == nil {
+		if reading.Err == nil {
 			byCloud[s.Account.Profile] = cmp.Or(byCloud[s.Account.Profile], newPeers())
 			byCloud[s.Account.Profile].add(s)
 		}
-		clusters = append(clusters, s.Cluster)
+		readings = append(readings, reading)
 	}
-	return clusters
+	return readings
 }
 
 func (s *set) read() error {
@@ -102,6 +112,9 @@ func (s *set) read() error {
 	// With an underscore, set a_b's group c would be set a's group b_c.
 	if len(s.Name) > maxName || strings.Contains(s.Name, "_") {
 		return o.Errorf("metadata.name", "a set's name has at most %d characters and no underscore", maxName)
+	}
+	if !namespaceName.MatchString(o.Namespace()) {
+		return o.Errorf("metadata.namespace", "a namespace has at most 63 letters, digits and dashes")
 	}
 	own := part{field: func(path string) string { return "spec." + path }}
 	if err := cmp.Or(spec.CheckTop(o), o.DecodeSpec(&own.Spec, json.RejectUnknownMembers(true))); err != nil {
@@ -169,7 +182,7 @@ func (s *set) declareGroups(p part) {
 			if in.Shared {
 				g.name = in.Name
 			}
-			g.claim = plan.Claim{Target: &rule.Target{Ref: spec.Group(g.name)}, Scope: plan.Scope{Ingress: true, Reason: "not in the set"}}
+			g.claim = plan.Claim{Target: &rule.Target{Ref: rule.GroupRef(g.name)}, Scope: plan.Scope{Ingress: true, Reason: "not in the set"}}
 			s.groups[in.Name], s.order = g, append(s.order, g)
 		}
 		seen[in.Name] = true

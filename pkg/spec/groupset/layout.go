@@ -8,15 +8,29 @@ import (
 	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/neutron"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
-func (s *set) mark() string { return ownMark + s.Name }
+// marks returns the descriptions that the set's groups may have. The cloud finds only an exact description, so a set
+// with no namespace learns the namespace from the groups that it declares, once those have been read.
+func (s *set) marks(snapshot *cloud.Snapshot) []string {
+	marks := []string{s.mark(), ownMark + s.Name}
+	for _, g := range s.order {
+		for _, t := range snapshot.Named(g.claim.Target.Ref) {
+			if s.owns(t) {
+				marks = append(marks, t.Description)
+			}
+		}
+	}
+	slices.Sort(marks)
+	return slices.Compact(marks)
+}
 
 func (s *set) Query() cloud.Query {
-	q := cloud.Query{Described: []string{s.mark()}}
+	q := cloud.Query{Described: []string{s.mark(), ownMark + s.Name}}
 	for _, g := range s.order {
 		q.Targets = append(q.Targets, g.claim.Target.Ref)
 	}
@@ -29,18 +43,22 @@ func (s *set) leaving(snapshot *cloud.Snapshot) []*rule.Target {
 	for _, g := range s.order {
 		declared[g.name] = true
 	}
-	return slices.DeleteFunc(slices.Clone(snapshot.Described(s.mark())), func(t *rule.Target) bool { return declared[t.Name] })
+	var marked []*rule.Target
+	for _, mark := range s.marks(snapshot) {
+		marked = append(marked, snapshot.Described(mark)...)
+	}
+	return slices.DeleteFunc(marked, func(t *rule.Target) bool { return declared[t.Name] })
 }
 
 // FollowUp asks what uses each group that might be deleted.
 func (s *set) FollowUp(snapshot *cloud.Snapshot) cloud.Query {
 	targets := s.leaving(snapshot)
 	for _, g := range s.order {
-		if twins := snapshot.Named(g.claim.Target.Ref); len(twins) > 1 {
-			targets = append(targets, twins...)
+		if duplicates := snapshot.Named(g.claim.Target.Ref); len(duplicates) > 1 {
+			targets = append(targets, duplicates...)
 		}
 	}
-	var q cloud.Query
+	q := cloud.Query{Described: s.marks(snapshot)}
 	for _, t := range targets {
 		q.UsersOf = append(q.UsersOf, t.ID)
 	}
@@ -54,9 +72,9 @@ func (s *set) Layout(snapshot *cloud.Snapshot, options spec.Options) (spec.Layou
 	var errs []error
 	for _, g := range s.order {
 		claim := g.claim
-		twins, err := s.choose(snapshot, g, &claim, options.Adopt)
+		duplicates, err := s.choose(snapshot, g, &claim, options.Adopt)
 		errs = append(errs, err)
-		for _, t := range twins {
+		for _, t := range duplicates {
 			deletions = append(deletions, plan.Claim{Target: t, Delete: "repeats group " + claim.Target.ID, Duplicate: true})
 		}
 		live[g.name], l.Claims = claim.Target, append(l.Claims, claim)
@@ -65,7 +83,7 @@ func (s *set) Layout(snapshot *cloud.Snapshot, options spec.Options) (spec.Layou
 		return l, err
 	}
 	for i := range l.Claims {
-		l.Claims[i].Desired = spec.ResolveGroups(l.Claims[i].Desired, live)
+		l.Claims[i].Desired = neutron.ResolveGroups(l.Claims[i].Desired, live)
 	}
 	for role, groups := range s.roles {
 		l.Roles[role] = []*rule.Target{}
@@ -77,7 +95,7 @@ func (s *set) Layout(snapshot *cloud.Snapshot, options spec.Options) (spec.Layou
 		deletions = append(deletions, plan.Claim{Target: t, Delete: "left the set", Watched: s.unusedPorts()})
 	}
 
-	free, held := spec.Deletable(snapshot, deletions, plan.Compute(l.Claims, plan.Exceptions{Keep: s.Settings.IgnoreRules}))
+	free, held := snapshot.Deletable(deletions, plan.Compute(l.Claims, plan.Exceptions{Keep: s.Settings.IgnoreRules}))
 	l.Claims = append(l.Claims, free...)
 	for _, h := range held {
 		if h.Duplicate {
@@ -106,15 +124,15 @@ func (s *set) unusedPorts() []plan.Port {
 	return ports
 }
 
-// choose points a claim at the live group, or at one to create, and returns the group's needless twins.
-func (s *set) choose(snapshot *cloud.Snapshot, g *group, claim *plan.Claim, adopt bool) (twins []*rule.Target, err error) {
+// choose points a claim at the live group, or at one to create, and returns the group's needless duplicates.
+func (s *set) choose(snapshot *cloud.Snapshot, g *group, claim *plan.Claim, adopt bool) (duplicates []*rule.Target, err error) {
 	found := snapshot.Named(g.claim.Target.Ref)
 	stranger := slices.IndexFunc(found, func(t *rule.Target) bool {
-		return t.Description != s.mark() && (!g.shared || !strings.HasPrefix(t.Description, sharedMark))
+		return !s.owns(t) && (!g.shared || !strings.HasPrefix(t.Description, sharedMark))
 	})
 	switch {
 	case len(found) == 0:
-		found = []*rule.Target{g.claim.Target.With(rule.OpenEgress())}
+		found = []*rule.Target{g.claim.Target.With(neutron.OpenEgress())}
 	case stranger >= 0 && len(found) > 1:
 		_, err = cloud.Only(found)
 		return nil, err
@@ -136,6 +154,9 @@ func (s *set) choose(snapshot *cloud.Snapshot, g *group, claim *plan.Claim, adop
 		return cmp.Or(cmp.Compare(unused(a), unused(b)), cmp.Compare(a.Created, b.Created), cmp.Compare(a.ID, b.ID))
 	})
 	description := s.mark()
+	if s.owns(found[0]) {
+		description = found[0].Description
+	}
 	if g.shared {
 		description, err = s.sharedDescription(g, found[0].Description, adopt)
 	}

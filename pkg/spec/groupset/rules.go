@@ -9,6 +9,7 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/neutron"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -69,7 +70,7 @@ func readTraffic(in v1alpha1.Rule) (traffic rule.Traffic, family rule.Family, ke
 	if protocol == rule.ICMPv6 {
 		family = rule.IPv6
 	}
-	traffic, err = spec.NeutronTraffic(protocol, ports.From, ports.To)
+	traffic, err = neutron.Traffic(protocol, ports.From, ports.To)
 	return traffic, family, "ports", err
 }
 

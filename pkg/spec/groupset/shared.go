@@ -8,33 +8,21 @@ import (
 	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
-	"secgroups.dev/kubectl-secgroups/pkg/rule"
-)
-
-// A group's description is its mark. Users' clouds store it, so every later release must read both forms:
-//
-//	managed by secgroups; set=NAME
-//	managed by secgroups; shared def=DIGEST sets=NAME,NAME
-//
-// The digest tells a rule that someone added by hand, which any set may remove, from another definition.
-const (
-	ownMark    = rule.Mark + "; set="
-	sharedMark = rule.Mark + "; shared def="
-	// moreSets stands in the list of sets for those that did not fit.
-	moreSets = "+"
 )
 
 // peers holds the sets of one input that use the same cloud.
 type peers struct {
-	sets map[string]bool
+	// sets holds the sets by name.
+	sets map[string][]setID
 	// sharing holds the sets that declare each shared group.
 	sharing map[string][]*set
 }
 
-func newPeers() *peers { return &peers{sets: map[string]bool{}, sharing: map[string][]*set{}} }
+func newPeers() *peers { return &peers{sets: map[string][]setID{}, sharing: map[string][]*set{}} }
 
 func (p *peers) add(s *set) {
-	s.peers, p.sets[s.Name] = p, true
+	s.peers = p
+	p.sets[s.Name] = append(p.sets[s.Name], s.id())
 	for _, g := range s.order {
 		if !g.shared {
 			continue
@@ -64,11 +52,24 @@ func (g *group) digest() string {
 func (s *set) sharedDescription(g *group, current string, adopt bool) (string, error) {
 	members := map[string]bool{}
 	for _, peer := range s.peers.sharing[g.name] {
-		members[peer.Name] = true
+		members[peer.id().String()] = true
 	}
 	if recorded, ok := strings.CutPrefix(current, sharedMark); ok {
 		digest, names, _ := strings.Cut(recorded, " sets=")
-		absent := slices.DeleteFunc(strings.Split(names, ","), func(name string) bool { return s.peers.sets[name] || name == "" })
+		var absent []string
+		for name := range strings.SplitSeq(names, ",") {
+			id := parseSetID(name)
+			i := slices.IndexFunc(s.peers.sets[id.name], id.matches)
+			switch {
+			case name == "":
+			case i < 0:
+				absent = append(absent, name)
+			case members[s.peers.sets[id.name][i].String()]:
+				// A set keeps the spelling that the mark has, so that runs with and without its namespace agree.
+				delete(members, s.peers.sets[id.name][i].String())
+				members[name] = true
+			}
+		}
 		switch {
 		case digest == g.digest():
 			for _, name := range absent {

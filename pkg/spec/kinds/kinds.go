@@ -1,4 +1,4 @@
-// Package kinds is the one list of the objects that we read. The plugin and the webhook both go through it.
+// Package kinds is the one list of the installers that we read. The plugin and the webhook both go through it.
 package kinds
 
 import (
@@ -14,53 +14,51 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kops"
 )
 
-// Resource is a kind as an API server serves it.
-type Resource struct {
-	Group, Kind, Plural string
-	// Versions are those that we read.
-	Versions []string
-	// For names the kinds that need this one beside them. It is empty for a kind that is a cluster itself.
-	For []string
-}
+var readers = []spec.Reader{kops.Reader, capz.Reader, capo.Reader, groupset.Reader}
 
-// Resources lists what to read from an API server.
-var Resources = []Resource{
-	{Group: kops.Group, Kind: "Cluster", Plural: "clusters", Versions: []string{"v1alpha2", "v1alpha3"}},
-	{Group: kops.Group, Kind: "InstanceGroup", Plural: "instancegroups", Versions: []string{"v1alpha2", "v1alpha3"}, For: []string{"Cluster"}},
-	{Group: capz.Group, Kind: capz.Kind, Plural: "azureclusters", Versions: []string{"v1beta1"}},
-	{Group: capo.Group, Kind: capo.Kind, Plural: "openstackclusters", Versions: []string{"v1beta1", "v1beta2"}},
-	{Group: spec.ClusterAPIGroup, Kind: "Cluster", Plural: "clusters", Versions: []string{"v1beta1", "v1beta2"}, For: []string{capz.Kind, capo.Kind}},
-	{Group: groupset.Group, Kind: groupset.Kind, Plural: "securitygroupsets", Versions: []string{groupset.Version}},
-}
-
-// Read returns the clusters among the objects, in order of name. One that cannot be used has its Err set.
-func Read(objects []*document.Object) []*spec.Cluster {
-	owners := spec.FindOwners(objects)
-	clusters := slices.Concat(kops.Read(objects), capz.Read(objects, owners), capo.Read(objects, owners), groupset.Read(objects))
-	for _, c := range clusters {
-		if c.Err == nil {
-			c.Err = c.CheckSize()
+// Resources lists what to read from an API server, each kind once.
+func Resources() []spec.Resource {
+	var all []spec.Resource
+	for _, reader := range readers {
+		for _, r := range reader.Resources {
+			i := slices.IndexFunc(all, func(o spec.Resource) bool { return o.Group == r.Group && o.Kind == r.Kind })
+			if i < 0 {
+				all = append(all, r)
+			} else {
+				all[i].For = slices.Concat(all[i].For, r.For)
+			}
 		}
 	}
-	slices.SortStableFunc(clusters, func(a, b *spec.Cluster) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Object.Namespace(), b.Object.Namespace()))
+	return all
+}
+
+// Read returns the clusters among the objects, in order of name.
+func Read(objects []*document.Object) []spec.Reading {
+	var readings []spec.Reading
+	for _, reader := range readers {
+		readings = append(readings, reader.Read(objects)...)
+	}
+	slices.SortStableFunc(readings, func(a, b spec.Reading) int {
+		x, y := a.Cluster, b.Cluster
+		return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.Object.Namespace(), y.Object.Namespace()))
 	})
-	return clusters
+	return readings
 }
 
 // Misspelt reports the objects that Read would skip although they were surely meant for it.
 func Misspelt(objects []*document.Object) error {
+	resources := Resources()
 	var errs []error
 	for _, o := range objects {
-		known := slices.ContainsFunc(Resources, func(r Resource) bool { return r.Group == o.Group() && r.Kind == o.Kind })
-		if known || kops.Is(o, "Cluster") || kops.Is(o, "InstanceGroup") {
+		if slices.ContainsFunc(resources, func(r spec.Resource) bool { return r.Has(o) }) {
 			continue
 		}
-		for _, r := range Resources {
+		for _, r := range resources {
 			_, kindOff := spec.Nearest(o.Kind, []string{r.Kind})
 			_, groupOff := spec.Nearest(o.Group(), []string{r.Group})
 			if o.Kind == "" && groupOff == 0 || kindOff == 0 && o.APIVersion == "" || kindOff+groupOff <= 2 {
-				errs = append(errs, o.Errorf("kind", "unknown kind %q in %q; did you mean %s in %s/%s?", o.Kind, o.APIVersion, r.Kind, r.Group, r.Versions[0]))
+				errs = append(errs, o.Errorf("kind", "unknown kind %q in %q; did you mean %s in %s/%s?",
+					o.Kind, o.APIVersion, r.Kind, r.Group, r.Versions[0]))
 				break
 			}
 		}

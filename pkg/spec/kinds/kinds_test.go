@@ -12,6 +12,7 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/octavia"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -31,11 +32,11 @@ func readFile(t testing.TB, path string) string {
 func sample(t testing.TB, name string) string { return readFile(t, "testdata/"+name+".yaml") }
 
 // read returns the clusters, and whatever would stop a sync.
-func read(text string) ([]*spec.Cluster, error) {
+func read(text string) ([]spec.Reading, error) {
 	objects, err := document.Parse(strings.NewReader(text), "f", document.File)
 	clusters, errs := kinds.Read(objects), []error{err, kinds.Misspelt(objects)}
 	for _, c := range clusters {
-		errs = append(errs, cmp.Or(c.Err, c.Invalid(c.Findings)))
+		errs = append(errs, cmp.Or(c.Err, spec.Invalid(c.Cluster.Object, c.Cluster.Findings)))
 	}
 	return clusters, errors.Join(errs...)
 }
@@ -96,7 +97,7 @@ func TestAPIListInThreeSpellings(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			c := clusters[0]
+			c := clusters[0].Cluster
 			if got := c.Firewall()[1].Admit(rule.TCPPort(443), "").Addresses().String(); got != "192.0.2.0/24" {
 				t.Errorf("%s in %s admits %q", field, version, got)
 			}
@@ -166,7 +167,7 @@ func TestLastAppliedVersion1(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, claim := range clusters[0].Intent {
+		for _, claim := range clusters[0].Cluster.Intent {
 			matched := 0
 			for _, target := range targets {
 				for _, r := range target.Rules {
@@ -196,16 +197,17 @@ func FuzzRead(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text, previous string) {
 		clusters, _ := read(text)
 		earlier, _ := read(previous)
-		for _, c := range clusters {
-			if c.Err != nil {
+		for _, reading := range clusters {
+			c := reading.Cluster
+			if reading.Err != nil {
 				continue
 			}
 			var old *spec.Cluster
-			if len(earlier) > 0 && earlier[0].Err == nil && earlier[0].Object.Kind == c.Object.Kind {
-				old = earlier[0]
+			if len(earlier) > 0 && earlier[0].Err == nil && earlier[0].Cluster.Object.Kind == c.Object.Kind {
+				old = earlier[0].Cluster
 			}
 			policy.Review(c, old)
-			if c.Invalid(c.Findings) != nil {
+			if spec.Invalid(c.Object, c.Findings) != nil {
 				continue
 			}
 			applied, err := c.Applied()
@@ -213,7 +215,7 @@ func FuzzRead(f *testing.F) {
 				t.Errorf("%s: %v", applied, cmp.Or(err, errBack))
 			}
 			snapshot := cloud.NewSnapshot(cloud.Identity{})
-			snapshot.Balancing = cloud.NewOctavia
+			snapshot.Versions[octavia.Kind] = octavia.FirstWithLists + 1
 			for _, ref := range c.Installer.Query().Targets {
 				ref.ID = cmp.Or(ref.ID, ref.Name)
 				snapshot.Add(&rule.Target{Ref: ref, Port: 443, Tags: map[string]string{"Name": ref.Name, "KubernetesCluster": c.Name}})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -53,7 +54,7 @@ func newAWS(c *cluster) *aws {
 func (c *aws) Query() cloud.Query {
 	var q cloud.Query
 	for _, prefix := range []string{"masters.", "nodes.", "bastion.", "api-elb.", "bastion-elb."} {
-		q.Targets = append(q.Targets, spec.Group(prefix+c.Name))
+		q.Targets = append(q.Targets, rule.GroupRef(prefix+c.Name))
 	}
 	overrides := []string{c.balancer().SecurityGroupOverride}
 	for _, ig := range c.instanceGroups {
@@ -80,7 +81,7 @@ type awsGroup struct {
 // find returns kOps's own group with that prefix. Its Target is nil if there is none.
 func (c *aws) find(s *cloud.Snapshot, prefix string) (awsGroup, error) {
 	name := prefix + c.Name
-	t, err := cloud.Only(slices.DeleteFunc(s.Named(spec.Group(name)), func(t *rule.Target) bool {
+	t, err := cloud.Only(slices.DeleteFunc(s.Named(rule.GroupRef(name)), func(t *rule.Target) bool {
 		return t.Tags[clusterTag] != c.Name || t.Tags["Name"] != name || c.network.ID != "" && t.Network != string(c.network.ID)
 	}))
 	return awsGroup{Target: t, tagName: name, clusterTags: true}, err
@@ -97,7 +98,7 @@ func (c *aws) groupsOf(s *cloud.Snapshot, r role, prefix string) ([]awsGroup, er
 		case id == "":
 			needsOwn = true
 		case s.ByID(id) == nil:
-			return nil, c.Missing(s, spec.Group(id))
+			return nil, c.Missing(s, rule.GroupRef(id))
 		case !slices.ContainsFunc(groups, func(g awsGroup) bool { return g.ID == id }):
 			groups = append(groups, awsGroup{Target: s.ByID(id), tagName: id + "-" + string(r), override: true})
 		}
@@ -111,7 +112,7 @@ func (c *aws) groupsOf(s *cloud.Snapshot, r role, prefix string) ([]awsGroup, er
 	case len(instanceGroups) == 0 && (r == bastion || r == node && len(c.instanceGroups) > 0):
 		return groups, nil
 	}
-	return nil, c.Missing(s, spec.Group(own.tagName))
+	return nil, c.Missing(s, rule.GroupRef(own.tagName))
 }
 
 func targetsOf(groups []awsGroup) []*rule.Target {
@@ -143,7 +144,7 @@ func (c *aws) apiGroup(s *cloud.Snapshot, masters []*rule.Target) (awsGroup, boo
 	}
 	if id := c.balancer().SecurityGroupOverride; id != "" {
 		if group.Target, group.override = s.ByID(id), true; group.Target == nil {
-			return group, false, c.Missing(s, spec.Group(id))
+			return group, false, c.Missing(s, rule.GroupRef(id))
 		}
 	}
 	balanced := c.API.LoadBalancer != nil
@@ -155,7 +156,7 @@ func (c *aws) apiGroup(s *cloud.Snapshot, masters []*rule.Target) (awsGroup, boo
 	}
 	switch {
 	case balanced && group.Target == nil:
-		err = c.Missing(s, spec.Group(group.tagName))
+		err = c.Missing(s, rule.GroupRef(group.tagName))
 	case balanced && linkOf(group.Target, https, masters...) == absent && !apiBehind(group.Target, masters...) && holdsList(masters[0], https):
 		err = c.RunFirst("the spec has a load balancer, and %s does not admit it", masters[0].Name)
 	case !balanced && apiBehind(group.Target, masters...):
@@ -235,7 +236,7 @@ func (b *awsClaims) claim(g awsGroup) *plan.Claim {
 	}
 	claim := newClaim(g.Target)
 	if g.override {
-		claim.Scope.Shared = &plan.Shared{Description: b.Description(), Installers: map[string]bool{}}
+		claim.Scope.Shared = &plan.Shared{Description: b.description(), Installers: map[string]bool{}, Others: b.otherClusters(g.Target)}
 	}
 	for _, r := range g.Rules {
 		if strings.HasPrefix(r.Description, "kubernetes.io/rule/") { // the cloud controller's, for a Service
@@ -268,7 +269,7 @@ func (b *awsClaims) place(g awsGroup, l *accessList, there bool, traffic ...rule
 
 func (b *awsClaims) placeBastion(s *cloud.Snapshot, elb awsGroup, bastions []awsGroup) error {
 	if elb.Target == nil {
-		return b.Missing(s, spec.Group(elb.tagName))
+		return b.Missing(s, rule.GroupRef(elb.tagName))
 	}
 	for _, g := range bastions {
 		b.place(g, &b.ssh, false, ssh)
@@ -299,6 +300,27 @@ func (b *awsClaims) placeBastion(s *cloud.Snapshot, elb awsGroup, bastions []aws
 	return nil
 }
 
+// kopsRuleName matches the name of another cluster's group in the Name tag of a rule that kOps wrote.
+var kopsRuleName = regexp.MustCompile(`^from-(?:masters|nodes|bastion|api-elb|bastion-elb)\.(.+)-(?:ingress|egress)-|` +
+	`-(?:masters|nodes|bastion|api-elb|bastion-elb)\.(.+)$`)
+
+// otherClusters returns the clusters other than this one whose marks a group's rules have.
+func (c *aws) otherClusters(t *rule.Target) []string {
+	var names []string
+	for i := range t.Rules {
+		r := &t.Rules[i]
+		names = append(names, r.Tags[clusterTag])
+		if name, ok := strings.CutPrefix(r.Description, descriptionPrefix); ok && r.Description != c.description() {
+			names = append(names, strings.TrimSuffix(name, ")"))
+		}
+		if match := kopsRuleName.FindStringSubmatch(r.Tags["Name"]); match != nil {
+			names = append(names, match[1], match[2])
+		}
+	}
+	slices.Sort(names)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" || name == c.Name })
+}
+
 // tags returns the tags without which kOps would see drift.
 func (c *aws) tags(g awsGroup, r *rule.Rule) map[string]string {
 	tags := map[string]string{}
@@ -316,7 +338,7 @@ func ruleName(g awsGroup, r *rule.Rule) string {
 
 func tagSource(s rule.Source) string {
 	if s.Kind == rule.PrefixList {
-		return "0.0.0.0/0" // so it is in kOps
+		return "0.0.0.0/0" // kOps writes this in the tag of every prefix list's rule.
 	}
 	return s.String()
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -26,8 +27,7 @@ var azureOwnRules = []string{"AllowPodCIDRToNodes", "AllowPodCIDRToKubernetesAPI
 func newAzure(c *cluster) *azure {
 	settings := c.settings.Azure
 	c.Account.Subscription = string(cmp.Or(settings.SubscriptionV2, settings.SubscriptionV3))
-	a := &azure{cluster: c, ref: rule.Ref{Kind: rule.NSG, Name: cmp.Or(string(c.network.ID), c.Name),
-		Parent: cmp.Or(string(settings.ResourceGroup), c.Name)}}
+	a := &azure{cluster: c, ref: nsg.Ref(cmp.Or(string(settings.ResourceGroup), c.Name), cmp.Or(string(c.network.ID), c.Name))}
 
 	controlPlane, nodes := "control-plane."+c.Name, "nodes."+c.Name
 	a.add(&c.ssh, "AllowSSH", 100, ssh, controlPlane, nodes)
@@ -47,12 +47,13 @@ func (c *azure) add(l *accessList, name string, priority int, traffic rule.Traff
 		r := rule.Rule{Name: name + []string{"", "_v6"}[i], Priority: priority + i, Traffic: traffic, Destinations: destinations,
 			Description: rule.Mark, Origin: rule.Origin{Field: l.field, Reason: l.name()}}
 		c.claim.Order = append(c.claim.Order, r.Name)
-		var entries []spec.NSGEntry
+		var entries []nsg.Entry
 		for _, e := range l.only(family).entries {
-			entries = append(entries, spec.NSGEntry{Source: e.source, Field: e.field, Text: e.text})
+			entries = append(entries, nsg.Entry{Source: e.source, Field: e.field, Text: e.text})
 		}
+		c.Findings = append(c.Findings, nsg.SetSources(&r, entries, c.Product)...)
 		// kOps leaves the rule out rather than empty it, and its deny rules take over.
-		if c.SetNSGSources(&r, entries); len(r.Sources) > 0 {
+		if len(r.Sources) > 0 {
 			c.claim.Desired = append(c.claim.Desired, r)
 		}
 	}

@@ -46,7 +46,7 @@ func assign(objects, clusters []*document.Object) map[*document.Object]*membersh
 		byName[o.Name()], byLocation[o.Location] = append(byName[o.Name()], o), append(byLocation[o.Location], o)
 	}
 	for _, ig := range objects {
-		if !Is(ig, "InstanceGroup") {
+		if !InstanceGroupResource.Has(ig) {
 			continue
 		}
 		label := ig.Label(ClusterLabel)
@@ -81,6 +81,7 @@ func (c *cluster) readInstanceGroups(members *membership) error {
 	if ig := members.doubtful; ig != nil {
 		return ig.Errorf("metadata.labels", "InstanceGroup %q could belong to several clusters; add the label %s", ig.Name(), ClusterLabel)
 	}
+	c.Parts = members.own
 	for _, o := range members.own {
 		var ig instanceGroup
 		if err := cmp.Or(o.DecodeSpec(&ig.instanceGroupSpec), spec.CheckSpelling(o, "spec", "securityGroupOverride")); err != nil {

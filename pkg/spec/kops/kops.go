@@ -30,31 +30,47 @@ var (
 // cluster is what the three clouds' layouts share.
 type cluster struct {
 	spec.Defaults
-	*spec.Cluster
+	spec.Draft
 	view
 	instanceGroups      []instanceGroup
 	ssh, api, nodePorts accessList
 	nodePortRange       rule.Ports
 }
 
-// Is reports whether the object is kOps's kind of that name. Old specs spell the group "kops".
-func Is(o *document.Object, kind string) bool {
-	return o.Kind == kind && (o.Group() == Group || o.Group() == "kops")
+// The kinds of object that this package reads. Old specs spell the group "kops".
+var (
+	ClusterResource = spec.Resource{
+		Group: Group, FormerGroup: "kops", Kind: "Cluster", Plural: "clusters",
+		Versions: []string{v1alpha2, v1alpha3},
+	}
+	InstanceGroupResource = spec.Resource{
+		Group: Group, FormerGroup: "kops", Kind: "InstanceGroup", Plural: "instancegroups",
+		Versions: []string{v1alpha2, v1alpha3},
+		For:      []string{"Cluster"},
+	}
+)
+
+// Reader reads kOps clusters.
+var Reader = spec.Reader{Resources: []spec.Resource{ClusterResource, InstanceGroupResource}, Read: read}
+
+func read(objects []*document.Object) []spec.Reading {
+	clusterObjects := slices.DeleteFunc(slices.Clone(objects), func(o *document.Object) bool { return !ClusterResource.Has(o) })
+	members := assign(objects, clusterObjects)
+	readings := make([]spec.Reading, len(clusterObjects))
+	for i, o := range clusterObjects {
+		c := &cluster{Draft: spec.NewDraft(o, "kOps")}
+		readings[i] = c.Read("", func() error { return c.read(members[o]) })
+	}
+	return readings
 }
 
-// Read returns a cluster for each kOps Cluster among the objects.
-func Read(objects []*document.Object) []*spec.Cluster {
-	clusterObjects := slices.DeleteFunc(slices.Clone(objects), func(o *document.Object) bool { return !Is(o, "Cluster") })
-	members := assign(objects, clusterObjects)
-	clusters := make([]*spec.Cluster, len(clusterObjects))
-	for i, o := range clusterObjects {
-		c := &cluster{Cluster: spec.New(o, "kOps", "")}
-		if clusters[i] = c.Cluster; c.Err == nil {
-			c.Err = c.read(members[o])
-		}
-	}
-	return clusters
+// description is what we write on the cluster's rules. Users' clouds store it, so it must not change.
+func (c *cluster) description() string {
+	const maxName = 200 // Names are ASCII.
+	return descriptionPrefix + c.Name[:min(len(c.Name), maxName)] + ")"
 }
+
+const descriptionPrefix = rule.Mark + " ("
 
 func (c *cluster) read(members *membership) error {
 	o := c.Object
@@ -68,8 +84,8 @@ func (c *cluster) read(members *membership) error {
 	if c.view, err = decode(o); err != nil {
 		return err
 	}
-	if o.Completed != nil {
-		if err := c.complete(o.Completed); err != nil {
+	if o.Applied != nil {
+		if err := c.complete(o.Applied); err != nil {
 			return err
 		}
 	}
@@ -83,7 +99,7 @@ func (c *cluster) read(members *membership) error {
 	}
 	c.Intent = make([]plan.Claim, len(plan.Lists))
 	for i, l := range c.lists() {
-		c.Intent[i].Target = &rule.Target{Ref: spec.Group(string(l.list))}
+		c.Intent[i].Target = &rule.Target{Ref: rule.GroupRef(string(l.list))}
 		c.place(&c.Intent[i], l, true, c.traffic(l)...)
 	}
 	switch c.Account.Cloud {
@@ -115,7 +131,7 @@ func (c *cluster) traffic(l *accessList) []rule.Traffic {
 
 // place gives a list its slots in a claim. They exist even if the list is not there today, and must then be empty.
 func (c *cluster) place(claim *plan.Claim, l *accessList, there bool, traffic ...rule.Traffic) {
-	description := c.Description()
+	description := c.description()
 	for _, t := range traffic {
 		claim.Scope.Slots = append(claim.Scope.Slots, plan.Slot{Traffic: t, List: l.name()})
 		if !t.Protocol.IsICMP() {
@@ -142,8 +158,13 @@ type unsupported struct{ *cluster }
 func (unsupported) Query() cloud.Query { return cloud.Query{} }
 
 func (c unsupported) Layout(*cloud.Snapshot, spec.Options) (spec.Layout, error) {
+	return spec.Layout{}, c.Unsupported()
+}
+
+func (c unsupported) Unsupported() error {
+	const field = "spec.cloudProvider"
 	if c.CloudProvider.name == "" {
-		return spec.Layout{}, c.Object.Errorf("spec.cloudProvider", "missing; is the file complete?")
+		return c.Object.Errorf(field, "missing; is the file complete?")
 	}
-	return spec.Layout{}, c.Object.Errorf("spec.cloudProvider", "%q is not supported; secgroups writes openstack, aws and azure", c.CloudProvider.name)
+	return c.Object.Errorf(field, "%q is not supported; secgroups writes openstack, aws and azure", c.CloudProvider.name)
 }

@@ -7,6 +7,7 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/firewall/octavia"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -22,7 +23,7 @@ type openStack struct {
 func newOpenStack(c *cluster) *openStack {
 	o := &openStack{cluster: c, balancedRules: c.API.LoadBalancer != nil}
 	if lb := c.settings.OpenStack.LoadBalancer; lb != nil {
-		o.hasBalancer, o.octavia, o.ovn = true, lb.UseOctavia, lb.UseOctavia && lb.Provider == "ovn"
+		o.hasBalancer, o.octavia, o.ovn = true, lb.UseOctavia, lb.UseOctavia && lb.Provider == octavia.OVN
 	}
 	c.Account.Insecure = c.settings.OpenStack.InsecureSkipVerify
 
@@ -49,9 +50,9 @@ func (c *openStack) droppedEntries() []finding.Finding {
 }
 
 // Predict reports that kOps gives a new cluster with no IPv4 entry a listener that is open to everyone.
-func (c *openStack) Predict(before []*rule.Target) ([]*rule.Target, []finding.Finding) {
-	if before != nil || !c.octavia || c.ovn || len(c.api.only(rule.IPv4).entries) > 0 {
-		return before, nil
+func (c *openStack) Predict(before spec.Baseline) ([]*rule.Target, []finding.Finding) {
+	if before.Targets != nil || !c.octavia || c.ovn || len(c.api.only(rule.IPv4).entries) > 0 {
+		return before.Targets, nil
 	}
 	return nil, []finding.Finding{{ID: finding.WorldOpen, Field: c.api.field,
 		Message:  "with no IPv4 range, kOps creates a listener that opens the API to everyone; list a range, or 127.0.0.1/32",
@@ -59,16 +60,16 @@ func (c *openStack) Predict(before []*rule.Target) ([]*rule.Target, []finding.Fi
 }
 
 func (c *openStack) groupRefs() []rule.Ref {
-	return []rule.Ref{spec.Group("masters." + c.Name), spec.Group("nodes." + c.Name), spec.Group("bastion." + c.Name),
-		spec.Group(c.publicName)}
+	return []rule.Ref{rule.GroupRef("masters." + c.Name), rule.GroupRef("nodes." + c.Name), rule.GroupRef("bastion." + c.Name),
+		rule.GroupRef(c.publicName)}
 }
 
 func (c *openStack) listenerRef() rule.Ref {
-	return rule.Ref{Kind: rule.Listener, Name: c.publicName, Parent: c.publicName}
+	return octavia.Ref(c.publicName, c.publicName)
 }
 
 func (c *openStack) Query() cloud.Query {
-	q := cloud.Query{Targets: append(c.groupRefs(), spec.Group("api."+c.Name))}
+	q := cloud.Query{Targets: append(c.groupRefs(), rule.GroupRef("api."+c.Name))}
 	if c.octavia {
 		q.Targets = append(q.Targets, c.listenerRef())
 	}
@@ -78,7 +79,7 @@ func (c *openStack) Query() cloud.Query {
 // FollowUp looks for a load balancer that the spec does not have. kOps deletes the API group behind a new Octavia
 // and fills it behind an old one, so an empty API group rules one out and saves the calls.
 func (c *openStack) FollowUp(s *cloud.Snapshot) cloud.Query {
-	if api, _ := s.Find(spec.Group(c.publicName)); c.octavia || api != nil && !holdsList(api, https) {
+	if api, _ := s.Find(rule.GroupRef(c.publicName)); c.octavia || api != nil && !holdsList(api, https) {
 		return cloud.Query{}
 	}
 	return cloud.Query{Targets: []rule.Ref{c.listenerRef()}}
@@ -106,9 +107,9 @@ func (c *openStack) find(s *cloud.Snapshot) (t openStackTargets, err error) {
 type apiPlaces struct{ masters, group, listener bool }
 
 func (c *openStack) placeAPI(s *cloud.Snapshot, t openStackTargets) (apiPlaces, error) {
-	newOctavia := c.octavia && s.Balancing == cloud.NewOctavia
+	newOctavia := c.octavia && octavia.Version(s) > octavia.FirstWithLists // kOps wants more than the first.
 	// Group rules follow the spec's provider, and the listener follows the live one.
-	liveOVN := t.listener != nil && t.listener.Provider == "ovn"
+	liveOVN := t.listener != nil && t.listener.Provider == octavia.OVN
 	p := apiPlaces{
 		masters:  !c.balancedRules || c.ovn,
 		group:    c.balancedRules && !newOctavia,
@@ -124,7 +125,7 @@ func (c *openStack) placeAPI(s *cloud.Snapshot, t openStackTargets) (apiPlaces, 
 	case p.group && t.api == nil && c.ovn:
 		p.group = false
 	case p.group && t.api == nil:
-		return p, c.Missing(s, spec.Group(c.publicName))
+		return p, c.Missing(s, rule.GroupRef(c.publicName))
 	case !c.balancedRules && apiBehind(t.api, t.masters):
 		return p, c.RunFirst("the API is behind group %s, and the spec has no api.loadBalancer", t.api.Name)
 	case p.group && !c.hasBalancer && holdsList(t.masters, https) && !holdsList(t.api, https) && linkOf(t.api, https, t.masters) != linked:
@@ -198,7 +199,7 @@ func (c *openStack) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, erro
 		l.AddRole("api", t.api)
 	}
 	if c.publicName != "api."+c.Name {
-		l.LeftBehind = append(l.LeftBehind, s.Named(spec.Group("api."+c.Name))...)
+		l.LeftBehind = append(l.LeftBehind, s.Named(rule.GroupRef("api."+c.Name))...)
 	}
 	if api.listener {
 		l.Claims = append(l.Claims, c.listenerClaim(t.listener))

@@ -1,0 +1,83 @@
+// Package clouds is the one list of the clouds that we write.
+package clouds
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/cloud/aws"
+	"secgroups.dev/kubectl-secgroups/pkg/cloud/azure"
+	"secgroups.dev/kubectl-secgroups/pkg/cloud/openstack"
+)
+
+// DefaultAWSRuleLimit is the usual value of Connector.AWSRuleLimit.
+const DefaultAWSRuleLimit = aws.DefaultRuleLimit
+
+// Connector logs in to clouds, once for each account. It is safe for concurrent use.
+type Connector struct {
+	// OSCloud is the clouds.yaml entry for an account that names none.
+	OSCloud string
+	// Timeout bounds one try of one call.
+	Timeout      time.Duration
+	AWSRuleLimit int
+
+	mu      sync.Mutex
+	drivers map[cloud.Account]cloud.Driver
+}
+
+// Default fills in what an account leaves to the user's flags, so that the record holds all of it.
+func (c *Connector) Default(account cloud.Account) cloud.Account {
+	if account.Cloud == cloud.OpenStack {
+		account.Profile = cmp.Or(account.Profile, c.OSCloud)
+	}
+	return account
+}
+
+// Override lets the user's flags beat an account from the record, whose entry may have another name here.
+func (c *Connector) Override(account cloud.Account) cloud.Account {
+	if account.Cloud == cloud.OpenStack {
+		account.Profile = cmp.Or(c.OSCloud, account.Profile)
+	}
+	return account
+}
+
+// Connect returns the driver for an account.
+func (c *Connector) Connect(ctx context.Context, account cloud.Account) (cloud.Driver, error) {
+	c.mu.Lock()
+	driver := c.drivers[account]
+	c.mu.Unlock()
+	if driver != nil {
+		return driver, nil
+	}
+	driver, err := c.login(ctx, account)
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.drivers == nil {
+		c.drivers = map[cloud.Account]cloud.Driver{}
+	}
+	c.drivers[account] = driver
+	return driver, nil
+}
+
+func (c *Connector) login(ctx context.Context, account cloud.Account) (cloud.Driver, error) {
+	switch account.Cloud {
+	case cloud.AWS:
+		return aws.Connect(ctx, account, c.Timeout, c.AWSRuleLimit)
+	case cloud.Azure:
+		return azure.Connect(account, c.Timeout)
+	case cloud.OpenStack:
+		credentials, err := openstack.LoadCredentials(account)
+		if err != nil {
+			return nil, err
+		}
+		return openstack.Connect(ctx, credentials, c.Timeout)
+	}
+	return nil, fmt.Errorf("%q is not a cloud that this release knows", account.Cloud)
+}

@@ -1,0 +1,228 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/journal"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/policy"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+)
+
+// purpose is why the cloud is read.
+type purpose int
+
+const (
+	// onlyInspecting resolves every listed source, and consults no guard.
+	onlyInspecting purpose = iota
+	onlyReading
+	// beforeWriting also has the driver fetch, beside the rules, what a write will need.
+	beforeWriting
+)
+
+// survey logs in once per account, reads the clusters of each together, and plans and judges them. It writes nothing.
+func (p *pass) survey(ctx context.Context, why purpose) {
+	p.groupByAccount()
+	each(p.accounts, func(_ int, a *account) {
+		var err error
+		if a.driver, err = p.Connect(ctx, a.login); err != nil {
+			fail(a.jobs, failure(LoginFailed, err))
+			return
+		}
+		if err := p.read(ctx, a, a.jobs, why); err != nil {
+			fail(a.jobs, failure(ReadFailed, err))
+			return
+		}
+		if why == onlyInspecting {
+			return
+		}
+		var wg sync.WaitGroup
+		wg.Go(func() { p.lookBack(ctx, a.jobs) })
+		p.judge(ctx, a, a.jobs)
+		wg.Wait()
+	})
+	failRivals(p.jobs)
+}
+
+func (p *pass) groupByAccount() {
+	p.accounts = nil
+	byLogin := map[cloud.Account]*account{}
+	for _, j := range p.jobs {
+		j.failure = cmp.Or(j.failure, j.task.failure)
+		if j.failure != nil {
+			continue
+		}
+		if p.Complete != nil {
+			j.task.account = p.Complete(j.task.account)
+		}
+		a := byLogin[j.task.account]
+		if a == nil {
+			a = &account{login: j.task.account}
+			byLogin[a.login] = a
+			p.accounts = append(p.accounts, a)
+		}
+		a.jobs = append(a.jobs, j)
+	}
+}
+
+// read reads the cloud for some of an account's jobs, and plans them. Only a failed read is an error.
+func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) error {
+	r := reader{driver: a.driver, jobs: jobs}
+	if err := r.first(ctx, why == beforeWriting); err != nil {
+		return err
+	}
+	if err := r.more(ctx, func(j *job) cloud.Query { return j.task.placer.FollowUp(r.snapshot) }); err != nil {
+		return err
+	}
+	a.readAt = p.Now()
+
+	for _, j := range jobs {
+		layout, err := j.task.placer.Layout(r.snapshot, j.task.options)
+		j.identity = r.snapshot.Identity
+		j.layout = layout
+		j.failure = failure(WrongLayout, err)
+		j.plan, j.next, j.refusals = nil, nil, nil
+	}
+	var neighbours plan.Neighbours
+	for _, j := range a.jobs {
+		neighbours.Add(j.task.ref.Name, j.layout.Claims)
+	}
+	for _, j := range jobs {
+		if j.failure == nil {
+			j.plan = plan.Compute(neighbours.Spare(j.layout.Claims), j.task.exceptions)
+			j.next = j.plan
+		}
+	}
+	return r.more(ctx, func(j *job) cloud.Query {
+		if j.plan.Empty() && why != onlyInspecting {
+			return cloud.Query{}
+		}
+		return cloud.Query{Lists: listedSources(j.plan)}
+	})
+}
+
+// reader builds one snapshot for several jobs, with one call of the driver for each step.
+type reader struct {
+	driver   cloud.Driver
+	jobs     []*job
+	asked    cloud.Asked
+	snapshot *cloud.Snapshot
+}
+
+func (r *reader) query(of func(*job) cloud.Query) cloud.Query {
+	var q cloud.Query
+	for _, j := range r.jobs {
+		q.Add(of(j))
+	}
+	return r.asked.New(q)
+}
+
+func (r *reader) first(ctx context.Context, beforeWriting bool) (err error) {
+	q := r.query(func(j *job) cloud.Query { return j.task.placer.Query() })
+	q.BeforeWriting = beforeWriting
+	r.snapshot, err = r.driver.Read(ctx, q)
+	return err
+}
+
+// more reads until the jobs ask for nothing new.
+func (r *reader) more(ctx context.Context, of func(*job) cloud.Query) error {
+	for q := r.query(of); !q.Empty(); q = r.query(of) {
+		answer, err := r.driver.Read(ctx, q)
+		if err != nil {
+			return err
+		}
+		r.snapshot.Merge(answer)
+	}
+	return nil
+}
+
+// listedSources returns the sources in a plan whose addresses the cloud keeps in a list.
+func listedSources(p plan.Plan) []rule.Source {
+	var sources []rule.Source
+	for i := range p {
+		for _, rules := range [][]rule.Rule{p[i].Before.Rules, p[i].After.Rules} {
+			for k := range rules {
+				if source := rules[k].Source(); source.Listed() && !rules[k].Egress {
+					sources = append(sources, source)
+				}
+			}
+		}
+	}
+	return sources
+}
+
+// judge has every guard judge what the jobs are to write next. Clusters that share a quota use it up in order.
+func (p *pass) judge(ctx context.Context, a *account, jobs []*job) {
+	taken := map[string]int{}
+	for _, j := range jobs {
+		if j.failure != nil {
+			continue
+		}
+		refusals, err := j.task.judge.guards(&j.layout, j.next)
+		j.refusals = refusals
+		j.failure = failure(InvalidSpec, err)
+		if j.failure != nil {
+			continue
+		}
+		j.checkApproval()
+		if j.task.reportOnly || !adds(j.next) {
+			continue
+		}
+		quotas := a.driver.Quotas(ctx, j.next)
+		for _, q := range quotas {
+			q.Used += taken[q.What]
+			if refusal, over := policy.OverQuota(q, p.work.overrides().RemoveFirst); over {
+				j.refusals = append(j.refusals, refusal)
+			}
+		}
+		for _, q := range quotas {
+			if j.runnable() {
+				taken[q.What] += q.Adds
+			}
+		}
+	}
+}
+
+func adds(p plan.Plan) bool {
+	return slices.ContainsFunc(p, func(e plan.Edit) bool {
+		return slices.ContainsFunc(e.Changes, func(c plan.Change) bool { return c.Kind.Action() != plan.Remove })
+	})
+}
+
+// lookBack finds the last run of each cluster that a spec is about to add to. It only informs, so it cannot fail.
+func (p *pass) lookBack(ctx context.Context, jobs []*job) {
+	each(jobs, func(_ int, j *job) {
+		if j.task.cluster == nil || j.lastRun != nil || !adds(j.plan) {
+			return
+		}
+		key := journal.KeyOf(j.task.ref, j.identity)
+		if last, _ := p.Journal.Last(ctx, key); last != nil && last.Entry(key) != nil {
+			j.lastRun = last
+			j.removals = last.Entry(key).Removals()
+		}
+	})
+}
+
+// failRivals stops clusters that would each undo the other's work.
+func failRivals(all []*job) {
+	byAccount := map[cloud.Identity][]*job{}
+	for _, j := range all {
+		byAccount[j.identity] = append(byAccount[j.identity], j)
+	}
+	for _, jobs := range byAccount {
+		plans := make([]plan.Plan, len(jobs))
+		for i, j := range jobs {
+			plans[i] = j.plan
+		}
+		for i, rivalry := range plan.Rivals(plans) {
+			rival := jobs[rivalry.Rival].task.ref
+			jobs[i].failure = failure(RivalSpec, fmt.Errorf("%s (%s) wants other rules in %s %s; make the two agree, or leave one out",
+				rival.Name, rival.Location, rivalry.Target.Kind, rivalry.Target.Name))
+		}
+	}
+}

@@ -1,0 +1,199 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/journal"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/policy"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// Work is what a pass works on: Specs, or an Undo.
+type Work interface {
+	// tasks is called again whenever the specs have to be read anew.
+	tasks(ctx context.Context) ([]*task, error)
+	overrides() policy.Overrides
+	command() journal.Command
+	// synced is told of each task whose firewall now matches.
+	synced(ctx context.Context, t *task) error
+}
+
+// task is one cluster's part of the work.
+type task struct {
+	ref     spec.Ref
+	account cloud.Account
+	digest  string
+	// failure says why the task cannot be planned, before any call is spent on it. invalid then holds the entries at fault.
+	failure *Failure
+	invalid []finding.Finding
+
+	placer     spec.Placer
+	options    spec.Options
+	exceptions plan.Exceptions
+	judge      judge
+	reportOnly bool
+	notes      []string
+
+	// cluster is set for a spec, and undoes for the reversal of runs.
+	cluster *spec.Cluster
+	undoes  []string
+}
+
+// judge holds the guards and findings of a task.
+type judge interface {
+	// guards returns what must stop a plan, quotas aside. With an error, the plan is one that the cloud would refuse.
+	guards(*spec.Layout, plan.Plan) ([]policy.Refusal, error)
+	findings(*spec.Layout, plan.Plan) []finding.Finding
+}
+
+// Source is where specs are kept.
+type Source interface {
+	// Load reads the specs as they are now. A cluster that cannot be read has its own error.
+	Load(context.Context) ([]spec.Reading, error)
+	// MarkApplied notes beside a spec that it is now live, if the source is one that keeps such a note.
+	MarkApplied(context.Context, *spec.Cluster) error
+}
+
+// Loaded is a Source for specs that are in memory.
+type Loaded []spec.Reading
+
+// Load implements Source.
+func (l Loaded) Load(context.Context) ([]spec.Reading, error) { return l, nil }
+
+// MarkApplied implements Source.
+func (Loaded) MarkApplied(context.Context, *spec.Cluster) error { return nil }
+
+// Specs is the work of making firewalls match their specs.
+type Specs struct {
+	Source    Source
+	Overrides policy.Overrides
+	// Adopt lets a spec take over groups that it did not create.
+	Adopt bool
+	// Earlier holds the specs as they were, whose rules are ours to remove.
+	Earlier spec.Earlier
+	// Remove names foreign rules to remove.
+	Remove []string
+}
+
+func (s Specs) overrides() policy.Overrides { return s.Overrides }
+func (Specs) command() journal.Command      { return journal.Sync }
+
+func (s Specs) synced(ctx context.Context, t *task) error {
+	if err := s.Source.MarkApplied(ctx, t.cluster); err != nil {
+		return fmt.Errorf("%s is synced, but %s could not be set, so the webhook may misjudge what is stale: %w",
+			t.ref.Name, spec.LastApplied, err)
+	}
+	return nil
+}
+
+func (s Specs) tasks(ctx context.Context) ([]*task, error) {
+	tasks, err := s.load(ctx)
+	for _, t := range tasks {
+		if t.failure == nil {
+			t.failure = failure(InvalidSpec, invalid(t.cluster, t.cluster.Findings))
+		}
+	}
+	return tasks, err
+}
+
+func (s Specs) load(ctx context.Context) ([]*task, error) {
+	readings, err := s.Source.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	tasks := make([]*task, len(readings))
+	for i, reading := range readings {
+		tasks[i] = s.taskOf(reading)
+	}
+	return tasks, nil
+}
+
+func (s Specs) taskOf(reading spec.Reading) *task {
+	c := reading.Cluster
+	t := &task{ref: c.Ref(), cluster: c, failure: failure(InvalidSpec, reading.Err)}
+	t.invalid = slices.DeleteFunc(slices.Clone(c.Findings), func(f finding.Finding) bool { return f.ID != finding.InvalidEntry })
+	if t.failure != nil {
+		return t
+	}
+	t.failure = failure(Unsupported, c.Installer.Unsupported())
+	t.account = c.Account
+	t.digest = c.Digest()
+	t.placer = c.Installer
+	t.options = spec.Options{Adopt: s.Adopt, Previous: s.Earlier.Of(c)}
+	t.exceptions = plan.Exceptions{Keep: c.Settings.IgnoreRules, Remove: s.Remove}
+	t.judge = specJudge{c, s.Overrides}
+	t.reportOnly = c.Settings.ReportOnly
+	if c.Unmanaged != "" {
+		t.notes = append(t.notes, "the cluster is "+c.Unmanaged)
+	}
+	if t.reportOnly {
+		t.notes = append(t.notes, "the cluster has the annotation "+spec.ReportOnly+", so it is shown and left alone")
+	}
+	return t
+}
+
+func invalid(c *spec.Cluster, findings []finding.Finding) error {
+	if err := spec.Invalid(c.Object, findings); err != nil {
+		return errors.Join(err, errors.New("the old rules are still live, any that are open to the world included"))
+	}
+	return nil
+}
+
+type specJudge struct {
+	cluster   *spec.Cluster
+	overrides policy.Overrides
+}
+
+func (j specJudge) guards(_ *spec.Layout, p plan.Plan) ([]policy.Refusal, error) {
+	if err := invalid(j.cluster, policy.Clashes(j.cluster, p)); err != nil {
+		return nil, err
+	}
+	return policy.Guards(j.cluster, p, j.overrides), nil
+}
+
+func (j specJudge) findings(l *spec.Layout, p plan.Plan) []finding.Finding {
+	return policy.Warnings(j.cluster, l, p)
+}
+
+// inspecting takes specs with invalid entries too: the rest of them still say where to look.
+type inspecting struct{ Specs }
+
+func (i inspecting) tasks(ctx context.Context) ([]*task, error) { return i.load(ctx) }
+
+// Undo is the work of reversing runs. It needs no spec.
+type Undo struct {
+	Reversals []*journal.Reversal
+	Overrides policy.Overrides
+}
+
+func (u Undo) overrides() policy.Overrides       { return u.Overrides }
+func (Undo) command() journal.Command            { return journal.Undo }
+func (Undo) synced(context.Context, *task) error { return nil }
+
+func (u Undo) tasks(context.Context) ([]*task, error) {
+	tasks := make([]*task, len(u.Reversals))
+	for i, r := range u.Reversals {
+		tasks[i] = &task{ref: r.Ref(), account: r.Account, placer: r, judge: undoJudge{r, u.Overrides}, undoes: r.Undoes}
+		tasks[i].ref.Location = r.Location
+	}
+	return tasks, nil
+}
+
+type undoJudge struct {
+	reversal  *journal.Reversal
+	overrides policy.Overrides
+}
+
+func (j undoJudge) guards(_ *spec.Layout, p plan.Plan) ([]policy.Refusal, error) {
+	return policy.UndoGuards(p, j.reversal.NewStates(p), j.overrides), nil
+}
+
+func (undoJudge) findings(_ *spec.Layout, p plan.Plan) []finding.Finding {
+	return policy.UndoWarnings(p)
+}

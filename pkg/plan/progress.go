@@ -1,0 +1,128 @@
+package plan
+
+import (
+	"slices"
+
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+)
+
+// Progress follows one cluster through the plans of a run, to notice another writer with another spec. Two such runs
+// each remove what the other keeps, and could leave a list that admits no one.
+type Progress struct {
+	// seen holds the desired rules that a read has shown, and written those that we have written.
+	seen, written map[ruleAt]bool
+	// removed holds the rules that we have removed, by target ID.
+	removed map[string][]rule.Rule
+	planned map[Identity]bool
+}
+
+type ruleAt struct {
+	target string
+	key    rule.Key
+}
+
+// NewProgress starts to follow a cluster.
+func NewProgress() *Progress {
+	return &Progress{
+		seen:    map[ruleAt]bool{},
+		written: map[ruleAt]bool{},
+		removed: map[string][]rule.Rule{},
+		planned: map[Identity]bool{},
+	}
+}
+
+// Start notes a plan that is about to be written.
+func (p *Progress) Start(plan Plan) {
+	for i := range plan {
+		e := &plan[i]
+		for k := range e.Before.Rules {
+			if r := &e.Before.Rules[k]; r.Status == rule.Wanted {
+				p.seen[ruleAt{e.Target.ID, r.Key()}] = true
+			}
+		}
+		for _, c := range e.Changes {
+			p.planned[c.Identity()] = true
+			if c.Kind == UpdateRule {
+				delete(p.seen, ruleAt{e.Target.ID, c.After.Key()})
+			}
+		}
+	}
+}
+
+// Wrote notes changes that the cloud has carried out.
+func (p *Progress) Wrote(changes []Change) {
+	for _, c := range changes {
+		if c.Kind == AddRule || c.Kind == UpdateRule {
+			p.written[ruleAt{c.Target.ID, c.After.Key()}] = true
+		}
+	}
+}
+
+// Sent notes changes that the cloud may have carried out.
+func (p *Progress) Sent(changes []Change) {
+	for _, c := range changes {
+		if c.Kind == RemoveRule && !c.Duplicate {
+			p.removed[c.Target.ID] = append(p.removed[c.Target.ID], *c.Before)
+		}
+	}
+}
+
+// HasRemoved reports whether some rule may have been removed.
+func (p *Progress) HasRemoved() bool { return len(p.removed) > 0 }
+
+// Contested reports whether the next plan shows that someone has taken our rules away. A rule that we wrote and have
+// never seen may only be lagging, so it counts only if rules of someone else's have appeared too.
+func (p *Progress) Contested(next Plan) bool {
+	var missing, appeared bool
+	for _, c := range next.Changes() {
+		if c.Kind == AddRule || c.Kind == UpdateRule {
+			at := ruleAt{c.Target.ID, c.After.Key()}
+			if p.seen[at] {
+				return true
+			}
+			missing = missing || p.written[at]
+		}
+		if (c.Kind == RemoveRule || c.Kind == UpdateRule) && !c.Duplicate && !p.planned[c.Identity()] {
+			appeared = true
+		}
+	}
+	return missing && appeared
+}
+
+// PutBack returns a plan that only adds, of the next plan's rules, those that we have seen or written.
+func (p *Progress) PutBack(next Plan) Plan {
+	return addOnly(next, func(e *Edit) []rule.Rule {
+		return slices.DeleteFunc(slices.Clone(e.Desired), func(r rule.Rule) bool {
+			at := ruleAt{e.Target.ID, r.Key()}
+			return !p.seen[at] && !p.written[at]
+		})
+	})
+}
+
+// TakeBack returns a plan that only adds the rules that we have removed.
+func (p *Progress) TakeBack(next Plan) Plan {
+	return addOnly(next, func(e *Edit) []rule.Rule {
+		rules := slices.Clone(p.removed[e.Target.ID])
+		for i := range rules {
+			rules[i].ID = ""
+			rules[i].Status = ""
+			rules[i].Origin.Reason = "put back, or no one would get in"
+		}
+		return rules
+	})
+}
+
+// addOnly plans those of some rules that are missing from each target, and touches no live rule.
+func addOnly(next Plan, rules func(*Edit) []rule.Rule) Plan {
+	var claims []Claim
+	for i := range next {
+		e := &next[i]
+		if e.Target.ID == "" || e.Delete != "" {
+			continue
+		}
+		live := rule.ByKey(e.Target.Rules)
+		missing := slices.DeleteFunc(rules(e), func(r rule.Rule) bool { return live[r.Key()] != nil })
+		claims = append(claims, Claim{Target: e.Target, Desired: missing, Watched: e.Watched, Order: e.Order})
+	}
+	return Compute(claims, Exceptions{})
+}

@@ -1,0 +1,193 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"secgroups.dev/kubectl-secgroups/pkg/bucket/remote"
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/source/store"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
+)
+
+// Selection says where specs are kept, and which of them are meant. It implements engine.Source.
+type Selection struct {
+	// Files is used if it has paths, or else the state store if there is one, or else the API server.
+	Files   Files
+	Store   string
+	Buckets remote.Options
+	Kube    *genericclioptions.ConfigFlags
+
+	// Names is nil to take every cluster.
+	Names         []string
+	Labels        labels.Selector
+	AllNamespaces bool
+
+	// These are kept from the first read, so that a second does not log in again.
+	store  *store.Store
+	server *APIServer
+}
+
+// Load returns the selected clusters. It is an error if there are none.
+func (s *Selection) Load(ctx context.Context) ([]spec.Reading, error) {
+	all, where, err := s.readAll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	all = slices.DeleteFunc(all, func(r spec.Reading) bool { return r.Cluster.Template })
+	selected := slices.DeleteFunc(slices.Clone(all), func(r spec.Reading) bool { return !s.takes(r.Cluster) })
+	for _, name := range s.Names {
+		if !slices.ContainsFunc(selected, func(r spec.Reading) bool { return r.Cluster.Named(name) }) {
+			return nil, fmt.Errorf("no cluster named %q in %s", name, where)
+		}
+	}
+	switch {
+	case len(selected) > 0:
+		return selected, nil
+	case len(all) > 0:
+		return nil, fmt.Errorf("no cluster in %s has the labels %s", where, s.Labels)
+	}
+	return nil, NoCluster(where)
+}
+
+func (s *Selection) takes(c *spec.Cluster) bool {
+	if s.Names != nil && !slices.ContainsFunc(s.Names, c.Named) {
+		return false
+	}
+	// One that could not be read may be among those meant.
+	return c.Object.Err != nil || s.Labels == nil || s.Labels.Matches(labels.Set(document.Strings(c.Object.Metadata.Labels)))
+}
+
+// NoCluster is the error for a place that holds no cluster.
+func NoCluster(where string) error {
+	var names []string
+	for _, r := range kinds.Resources() {
+		if r.For == nil {
+			names = append(names, r.Kind+"."+r.Group)
+		}
+	}
+	return fmt.Errorf("no cluster in %s; looked for %s", where, strings.Join(names, ", "))
+}
+
+// Available returns the names that could be selected.
+func (s *Selection) Available(ctx context.Context) ([]string, error) {
+	if _, inKubernetes := store.InKubernetes(s.Store); s.Store != "" && !inKubernetes {
+		if err := s.openStore(ctx); err != nil {
+			return nil, err
+		}
+		return s.store.Names(ctx)
+	}
+	all, _, err := s.readAll(ctx)
+	names := make([]string, len(all))
+	for i, r := range all {
+		names[i] = r.Cluster.Name
+	}
+	return names, err
+}
+
+// readAll returns the clusters that may be meant, and names the place for messages.
+func (s *Selection) readAll(ctx context.Context) (readings []spec.Reading, where string, err error) {
+	if s.Files.Paths != nil {
+		readings, err = s.Files.Read()
+		return readings, s.Files.String(), err
+	}
+	var objects []*document.Object
+	if s.Store != "" {
+		where = s.Store
+		objects, err = s.readStore(ctx)
+	} else {
+		objects, where, err = s.readNamespace(ctx)
+	}
+	return kinds.Read(objects), where, err
+}
+
+func (s *Selection) openStore(ctx context.Context) (err error) {
+	if s.store == nil {
+		s.store, err = store.Open(ctx, s.Store, s.Buckets)
+	}
+	return err
+}
+
+func (s *Selection) readStore(ctx context.Context) ([]*document.Object, error) {
+	kubeContext, inKubernetes := store.InKubernetes(s.Store)
+	if !inKubernetes {
+		if err := s.openStore(ctx); err != nil {
+			return nil, err
+		}
+		return s.store.Read(ctx, s.Names)
+	}
+
+	*s.Kube.Context = cmp.Or(kubeContext, *s.Kube.Context)
+	if err := s.connect(); err != nil {
+		return nil, err
+	}
+	if s.Names == nil {
+		return s.server.List(ctx, store.Resources, "", nil)
+	}
+	var objects []*document.Object
+	seen := map[string]bool{}
+	for _, name := range s.Names {
+		if seen[store.Namespace(name)] {
+			continue
+		}
+		seen[store.Namespace(name)] = true
+		found, err := s.server.List(ctx, store.Resources, store.Namespace(name), nil)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, found...)
+	}
+	return objects, nil
+}
+
+func (s *Selection) readNamespace(ctx context.Context) (objects []*document.Object, where string, err error) {
+	if err := s.connect(); err != nil {
+		return nil, "", err
+	}
+	namespace := ""
+	where = "any namespace"
+	if !s.AllNamespaces {
+		namespace, _, _ = s.Kube.ToRawKubeConfigLoader().Namespace() // connect has reported a broken kubeconfig.
+		where = fmt.Sprintf("namespace %q", namespace)
+	}
+	objects, err = s.server.List(ctx, kinds.Resources(), namespace, s.Names)
+	return objects, where + " of " + s.server.Location, err
+}
+
+func (s *Selection) connect() error {
+	if s.server != nil {
+		return nil
+	}
+	config, err := s.Kube.ToRESTConfig()
+	// With no kubeconfig, client-go falls back to a port on localhost that nothing has served for years.
+	if clientcmd.IsEmptyConfig(err) || err == nil && config.Host == "http://localhost:8080" && *s.Kube.APIServer == "" {
+		return errors.New("no specs: pass -f FILE, set KOPS_STATE_STORE or --state, or set up a kubeconfig")
+	}
+	if err != nil {
+		return fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	s.server, err = NewAPIServer(config)
+	return err
+}
+
+// MarkApplied notes on an object in an API server what is now live, so that the webhook knows what is stale. Nothing is
+// ever written to a file or a state store.
+func (s *Selection) MarkApplied(ctx context.Context, c *spec.Cluster) error {
+	if c.Object.Place != document.APIServer {
+		return nil
+	}
+	value, err := c.Applied()
+	if old, _ := c.Object.Annotation(spec.LastApplied); err != nil || old == value {
+		return err
+	}
+	return s.server.Annotate(ctx, c.Object, spec.LastApplied, value)
+}

@@ -1,0 +1,96 @@
+// Package clusterapi reads Cluster API's own Cluster, for the providers whose objects it owns.
+package clusterapi
+
+import (
+	"cmp"
+
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// Group is the API group of Cluster API's own Cluster.
+const Group = "cluster.x-k8s.io"
+
+// Resource is the Cluster, as needed beside a provider's kind.
+func Resource(providerKind string) spec.Resource {
+	return spec.Resource{
+		Group: Group, Kind: "Cluster", Plural: "clusters",
+		Versions: []string{"v1beta1", "v1beta2"},
+		For:      []string{providerKind},
+	}
+}
+
+// Owner is what a provider takes from the Cluster that owns their object.
+type Owner struct {
+	Name   string
+	Paused bool
+	// APIPort is 0 unless the Cluster sets it.
+	APIPort int
+	err     error
+}
+
+type ownerKey struct{ namespace, kind, name string }
+
+// Owners indexes the Cluster API Clusters of the input.
+type Owners map[ownerKey]Owner
+
+// FindOwners indexes each Cluster by its own name and by the object that it refers to.
+func FindOwners(objects []*document.Object) Owners {
+	owners := Owners{}
+	for _, o := range objects {
+		if o.Group() != Group || o.Kind != "Cluster" {
+			continue
+		}
+		var s struct {
+			Paused         bool `json:"paused"`
+			ClusterNetwork struct {
+				APIServerPort int `json:"apiServerPort"`
+			} `json:"clusterNetwork"`
+			InfrastructureRef struct {
+				Kind string        `json:"kind"`
+				Name document.Text `json:"name"`
+			} `json:"infrastructureRef"`
+		}
+		err := o.Err
+		if len(o.Spec) > 0 {
+			err = o.DecodeSpec(&s)
+		}
+		owner := Owner{Name: o.Name(), Paused: s.Paused, APIPort: s.ClusterNetwork.APIServerPort, err: err}
+		owners[ownerKey{namespace(o), o.Kind, o.Name()}] = owner
+		owners[ownerKey{namespace(o), s.InfrastructureRef.Kind, string(s.InfrastructureRef.Name)}] = owner
+	}
+	return owners
+}
+
+func namespace(o *document.Object) string { return cmp.Or(o.Namespace(), "default") }
+
+// Apply finds the cluster's owner, and sets its Alias and its Unmanaged. With no Cluster in the input, the owner's name is
+// that in the owner reference, the cluster-name label or the object itself.
+func (owners Owners) Apply(c spec.Draft) (Owner, error) {
+	o := c.Object
+	owner, ok := owners[ownerKey{namespace(o), o.Kind, o.Name()}]
+	if !ok {
+		name := cmp.Or(o.Label(Group+"/cluster-name"), o.Name())
+		for _, ref := range o.Metadata.OwnerReferences {
+			if ref.Kind == "Cluster" {
+				name = ref.Name
+			}
+		}
+		owner = owners[ownerKey{namespace(o), "Cluster", name}]
+		owner.Name = name
+	}
+	c.Alias = owner.Name
+	if _, paused := o.Annotation(Group + "/paused"); paused || owner.Paused {
+		c.Unmanaged = "paused"
+	}
+	if ExternallyManaged(o) {
+		c.Unmanaged = "externally managed"
+	}
+	return owner, owner.err
+}
+
+// ExternallyManaged reports whether something other than the provider's controller builds the object's infrastructure.
+func ExternallyManaged(o *document.Object) bool {
+	_, ok := o.Annotation(Group + "/managed-by")
+	return ok
+}
