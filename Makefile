@@ -3,6 +3,7 @@ REPOSITORY ?= https://github.com/example/kubectl-secgroups
 VERSION ?= v0.1.0
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 SOAK ?= 1000
+RACES ?= 100
 FUZZTIME ?= 3m
 # More flags for go test, such as ARGS="-run TestUndo -v".
 ARGS ?=
@@ -63,8 +64,8 @@ e2e: build tools ## Test the binaries against real servers (Debian 12, as root)
 krew-test: build tools ## Install the last commit's archive with krew, and use it
 	$(E2E) -run TestRelease $(ARGS)
 
-soak: build tools ## Run SOAK random syncs with faults on real Neutron
-	$(E2E) -v -run TestSoak -soak $(SOAK) $(ARGS)
+soak: build tools ## Run SOAK random syncs with faults, and RACES races of two specs, on real Neutron
+	$(E2E) -v -run 'TestSoak|TestRaces' -soak $(SOAK) -races $(RACES) $(ARGS)
 
 # By default the fuzzer spends a minute on shrinking each input that it keeps, and gets to try almost none.
 fuzz: ## Fuzz the spec readers and the admission handler, for FUZZTIME each

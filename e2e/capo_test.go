@@ -56,3 +56,12 @@ func TestCAPOLeavesUnmanagedClustersAlone(t *testing.T) {
 	o.sync(0, paused, "--include-unmanaged")
 	o.admits(capoControlPlane, "tcp/22", branch)
 }
+
+func TestARuleNamesAGroupThatDoesNotExist(t *testing.T) {
+	o := capoProject(t)
+	const missing = "11111111-2222-3333-4444-555555555555"
+	o.proxy.Set(nil)
+	spec := replace(t, capoSpec(both(office)), "Rules: [", "Rules: [{name: r, direction: ingress, etherType: IPv4, remoteGroupID: "+missing+"}, ")
+	o.sync(2, spec).says(missing + " does not exist").omits("meanwhile")
+	equal(t, "writes", o.proxy.Writes(), 1)
+}

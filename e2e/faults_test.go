@@ -223,13 +223,14 @@ var (
 	soakSeed = flag.Uint64("soak-seed", 1, "seed of TestSoak")
 )
 
-// TestSoak runs random syncs on OpenStack with random faults, hand-made rules and kills.
+// TestSoak runs random syncs on OpenStack with random faults, hand-made rules, kills and rival specs.
 func TestSoak(t *testing.T) {
 	t.Parallel()
 	// A listener takes a second to settle, so it gets a smaller share.
 	makers := []worldMaker{kopsPublicWorld, kopsPublicWorld, kopsPublicWorld, kopsPublicWorld, setWorld, setWorld, kopsOctaviaWorld, capoWorld}
 	var wg sync.WaitGroup
-	var syncs, injected, kills atomic.Int64
+	var syncs, injected, kills, rivals atomic.Int64
+	record := "--journal=" + t.TempDir()
 	for i, m := range makers {
 		wg.Go(func() {
 			t.Run(m.name, func(t *testing.T) {
@@ -245,9 +246,15 @@ func TestSoak(t *testing.T) {
 						w.between(from, to)
 					}
 					hook := randomFaults(random, &injected)
+					raced := random.IntN(5) == 0
+					if raced {
+						w.proxy.Set(nil)
+						w.raceTwoSpecs(to, lists{randomList(random), randomList(random)}, record)
+						rivals.Add(1)
+					}
 					if random.IntN(5) == 0 {
 						w.tamper("203.0.113.254/32")
-					} else {
+					} else if !raced {
 						hook = w.watched(from, to, hook)
 					}
 					w.proxy.Set(hook)
@@ -260,7 +267,8 @@ func TestSoak(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	t.Logf("%d syncs, %d injected faults, %d kills, seed %d", syncs.Load(), injected.Load(), kills.Load(), *soakSeed)
+	t.Logf("%d syncs, %d injected faults, %d kills, %d races of different specs, seed %d",
+		syncs.Load(), injected.Load(), kills.Load(), rivals.Load(), *soakSeed)
 }
 
 func randomList(random *rand.Rand) []string {

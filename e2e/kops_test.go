@@ -171,7 +171,9 @@ func TestGuards(t *testing.T) {
 	o.run(1, "diff", "-f", "cluster.yaml").says("sync would refuse")
 	o.refuses(annotated(t, cutShort, "secgroups.dev/allow-lockout", "sshAccess"))
 	o.refuses(annotated(t, public(both(branch)), "secgroups.dev/require-access", "192.0.2.9")).says("192.0.2.9/32 would lose SSH")
-	o.refuses(annotated(t, public(both(branch)), "secgroups.dev/report-only", "true")).says("secgroups.dev/report-only")
+	unchanged(t, o.proxy, func() {
+		o.sync(3, annotated(t, public(both(branch)), "secgroups.dev/report-only", "true")).says("secgroups.dev/report-only", "+ tcp/22").omits("refused")
+	})
 	o.refuses(annotated(t, public(both(branch)), "secgroups.dev/report_only", "true")).says("did you mean secgroups.dev/report-only")
 	o.refuses(public(both(office, "2000::/3"))).says("--allow-world")
 	o.refuses(public(both(office), "  nodePortAccess: [0.0.0.0/0]\n")).says("would open node ports to everyone")

@@ -153,7 +153,7 @@ func TestInterrupt(t *testing.T) {
 	r, _ := o.signalAt(o.proxy, os.Interrupt, 2, isWrite, "sync", "--yes", "-o", "json", "-f", o.write("cluster.yaml", public(both(office))))
 	outcomes := map[string]int{}
 	for _, c := range r.exits(2).says("interrupted", "Done in", "Not done in").document().Clusters[0].Changes {
-		outcomes[c.Outcome]++
+		outcomes[string(c.Outcome)]++
 	}
 	removed := before - len(o.state())
 	equal(t, "outcomes", outcomes, map[string]int{"done": removed, "not-done": 60 - removed})

@@ -4,8 +4,10 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
 )
@@ -80,4 +82,29 @@ func BenchmarkShapes(b *testing.B) {
 			atMost(b, shape.name, ratio(got[1].took, got[0].took), 15)
 		}
 	}
+}
+
+// BenchmarkHistory reads a shared folder that holds copies of one real run, each under an ID of its own.
+func BenchmarkHistory(b *testing.B) {
+	o := newOpenStack(b)
+	o.addKopsGroups(prod)
+	first := o.sync(0, public(both(office, branch)), "-o", "json").document()
+	text := readFile(b, first.Journal)
+	header("Runs on record", "`history`", "MiB")
+	var took []time.Duration
+	for _, n := range []int{1000, 10000} {
+		folder := fmt.Sprint("record", n)
+		for i := range n {
+			id := time.Unix(int64(i), 0).UTC().Format("20060102T150405Z") + "-ABCDEF"
+			o.write(filepath.Join(folder, id+".json"), replace(b, text, first.Run, id))
+		}
+		var all samples
+		for range rounds {
+			all = append(all, o.measure(o.proxy, 0, "history", "--journal", folder))
+		}
+		equal(b, "runs shown", len(o.history("--journal", folder)), n)
+		row(n, all.median().took, all.median().mib)
+		took = append(took, all.median().took)
+	}
+	atMost(b, "ten times the runs", took[1], 15*took[0])
 }

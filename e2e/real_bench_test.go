@@ -152,7 +152,15 @@ func BenchmarkSync(b *testing.B) {
 		name   string
 		ranges []string
 		calls  int
-	}{{"No change, 15 access rules", all[:5], 3}, {"Swap one range", all[1:6], 9}, {"Add 300 rules", all[1:], 6}, {"No change, 315 rules", all[1:], 3}, {"Remove 300 rules", all[1:6], 304}}
+		// trips bounds the round trips in sequence, unless it is 0: how many removals overlap varies.
+		trips int
+	}{
+		{"No change, 15 access rules", all[:5], 3, 1},
+		{"Swap one range", all[1:6], 9, 4},
+		{"Add 300 rules", all[1:], 6, 3},
+		{"No change, 315 rules", all[1:], 3, 1},
+		{"Remove 300 rules", all[1:6], 304, 0},
+	}
 	// Each has a project of its own, so that they can take turns: the machine's speed drifts.
 	o, bare := newOpenStack(b), newOpenStack(b)
 	for _, project := range []*openStack{o, bare} {
@@ -173,11 +181,14 @@ func BenchmarkSync(b *testing.B) {
 			}
 		}
 	}
-	header("Step", "Floor", "Calls", "`sync`", "Calls", "Ratio", "Target", "MiB")
+	header("Step", "Floor", "Calls", "`sync`", "Calls", "Round trips", "Ratio", "Target", "MiB")
 	for i, step := range steps {
 		floor, got := floors[i].median(), ours[i].median()
 		target := floor.took*115/100 + 60*time.Millisecond
-		row(step.name, floor.took, floor.calls, got.took, got.calls, ratio(got.took, floor.took), target, got.mib)
+		row(step.name, floor.took, floor.calls, got.took, got.calls, got.trips, ratio(got.took, floor.took), target, got.mib)
+		if step.trips > 0 {
+			atMost(b, step.name+", round trips", got.trips, step.trips)
+		}
 		atMost(b, step.name, got.took, target)
 		atMost(b, step.name+", calls", got.calls, step.calls)
 		atMost(b, step.name+", MiB", got.mib, 99)

@@ -59,6 +59,13 @@ func newOpenStack(t testing.TB) *openStack {
 	return o
 }
 
+// newAWS gives the test a moto of its own.
+func newAWS(t testing.TB) *amazon {
+	a := connectAWS(t, startMoto(t))
+	a.moto = true
+	return a
+}
+
 func freePort(t testing.TB) string {
 	socket, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	must(t, err)

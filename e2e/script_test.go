@@ -17,6 +17,8 @@ func TestScripts(t *testing.T) {
 	t.Parallel()
 	testscript.Run(t, testscript.Params{Dir: "testdata/script", RequireExplicitExec: true, UpdateScripts: *updateScripts,
 		Setup: func(env *testscript.Env) error {
+			env.Setenv("HTTPS_PROXY", "http://127.0.0.1:1")
+			env.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil
 		},

@@ -194,3 +194,34 @@ func TestSharedGroup(t *testing.T) {
 	o.sync(0, setSpec("one", lists{}, "  groups: [{name: own}]\n"))
 	o.admits("office", "tcp/22", branch)
 }
+
+func inNamespace(t testing.TB, spec, namespace string) string {
+	return replace(t, spec, "metadata:\n", "metadata:\n  namespace: "+namespace+"\n")
+}
+
+func TestSetsOfOneNameInTwoNamespaces(t *testing.T) {
+	t.Parallel()
+	o := newOpenStack(t)
+	set := func(groups string) string { return setSpec("prod", lists{}, "  groups: ["+groups+"]\n") }
+	o.sync(0, inNamespace(t, set("{name: web}, {name: spare}"), "a"))
+	// Users' clouds store this mark, so it must not change.
+	equal(t, "mark", o.group("prod_web").Description, "managed by secgroups; set=a/prod")
+	o.refuses(inNamespace(t, set("{name: web}"), "b"), "--adopt").says("belongs to set a/prod")
+	o.sync(0, inNamespace(t, set("{name: db}"), "b"))
+	o.hasGroups("prod_db", "prod_spare", "prod_web")
+
+	t.Log("a spec with no namespace matches any")
+	o.sync(0, set("{name: web}, {name: old}"))
+	o.hasGroups("prod_db", "prod_old", "prod_web")
+	t.Log("and so does a mark with none")
+	unchanged(t, o.proxy, func() { o.sync(0, inNamespace(t, set("{name: web}, {name: old}"), "a")) })
+	o.sync(0, inNamespace(t, set("{name: web}"), "a"))
+	o.hasGroups("prod_db", "prod_web")
+
+	t.Log("a shared group tells them apart too")
+	shared := func(source string) string {
+		return set("{name: office, shared: true, rules: [{protocol: tcp, from: [" + source + "]}]}")
+	}
+	o.sync(0, inNamespace(t, shared(office), "a"))
+	o.refuses(inNamespace(t, shared(branch), "b")).says("defined differently by set a/prod")
+}

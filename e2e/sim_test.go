@@ -11,6 +11,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"secgroups.dev/kubectl-secgroups/e2e/internal/awssim"
 	"secgroups.dev/kubectl-secgroups/internal/openstacksim"
 	"secgroups.dev/kubectl-secgroups/pkg/cli"
 )
@@ -24,7 +25,7 @@ func TestMain(m *testing.M) {
 }
 
 // The Azure simulator is the same with and without the tag, so its worlds run only here.
-var worlds = []worldMaker{kopsPublicWorld, kopsOctaviaWorld, setWorld, capoWorld, kopsAzureWorld, capzWorld}
+var worlds = []worldMaker{kopsPublicWorld, kopsOctaviaWorld, setWorld, capoWorld, kopsAWSWorld, kopsAzureWorld, capzWorld}
 
 func newOpenStack(t testing.TB) *openStack {
 	sim, err := openstacksim.Start(t.Context())
@@ -33,4 +34,8 @@ func newOpenStack(t testing.TB) *openStack {
 	o := connectOpenStack(t, sim.AuthURL(), openstacksim.Project, openstacksim.Password)
 	o.admin, o.network = o, func() (string, string) { return "", "" } // its ports and load balancers need none
 	return o
+}
+
+func newAWS(t testing.TB) *amazon {
+	return connectAWS(t, awssim.Start(t).URL)
 }

@@ -69,7 +69,7 @@ func TestPrompt(t *testing.T) {
 	term := prompt()
 	o.addRules(mastersID, ingress("tcp/22", laptop))
 	term.press("y\n").await("now also needs").await(laptop).await("[y/N]").press("n\n").await("not confirmed").exits(2)
-	o.admits(masters, "tcp/22", branch, laptop)
+	o.admits(masters, "tcp/22", office, laptop)
 
 	o.proxy.Set(func(c *faultproxy.Call) *faultproxy.Reply {
 		if strings.Contains(c.URL.Path, "security-group-rules") {
@@ -77,5 +77,5 @@ func TestPrompt(t *testing.T) {
 		}
 		return c.Forward()
 	})
-	o.onTerminal("sync", "-f", "cluster.yaml").await("[y/N]").press("yes\n").await("Applying 0 of 1").await("1 removed").exits(0)
+	o.onTerminal("sync", "-f", "cluster.yaml").await("[y/N]").press("yes\n").await("Applying 0 of 7").await("4 removed").exits(0)
 }

@@ -76,6 +76,7 @@ var secrets = []string{"demo-password", "lab-password", "gAAAAA", azuresim.Token
 func newUser(t testing.TB, env ...string) *user {
 	home := t.TempDir()
 	return &user{t: t, home: home, env: append([]string{"PATH=" + os.Getenv("PATH"), "HOME=" + home, "XDG_STATE_HOME=" + filepath.Join(home, "state"),
+		"HTTPS_PROXY=http://127.0.0.1:1", // This port is closed, so no SDK can reach a public endpoint.
 		"AWS_EC2_METADATA_DISABLED=true", "AZURE_TOKEN_CREDENTIALS=ManagedIdentityCredential", "GORACE=atexit_sleep_ms=0"}, env...)}
 }
 
