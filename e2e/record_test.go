@@ -32,6 +32,7 @@ func approvedChange(o *openStack, mastersID string, record ...string) {
 	save()
 	o.addRules(mastersID, ingress("tcp/22", laptop, "emergency"))
 	unchanged(t, o.proxy, func() { apply(2).says("refused", laptop, "emergency", "make a new plan") })
+	author.run(2, "sync", "-f", "cluster.yaml", "--plan", plan, "--dry-run").says("make a new plan")
 	save()
 	apply(0).says("3 added, 4 removed").omits("Warning: the shared record")
 	o.admits(masters, "tcp/22", branch)
@@ -116,7 +117,7 @@ func TestARetryIsUndoneWithItsFailedRun(t *testing.T) {
 	o.sync(2, public(both(branch)), "--journal", "j.json").says("Done in", "To go back: kubectl secgroups undo --journal j.json")
 	o.proxy.Set(nil)
 	o.sync(0, public(both(branch)), "--journal", "j.json").says("0 added, 3 removed")
-	equal(t, "runs", len(o.history("--journal", "j.json")), 2)
+	equal(t, "runs in the file, and copies for a plain undo", []int{len(o.history("--journal", "j.json")), len(o.history())}, []int{2, 2})
 	o.run(0, "undo", "--yes", "--journal", "j.json")
 	equal(t, "after undo", o.state(), start)
 }

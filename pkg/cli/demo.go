@@ -74,7 +74,7 @@ func runDemo(ctx context.Context, s streams) error {
 		return err
 	}
 	diff := newFlow("diff -f cluster.yaml")
-	if err := cmp.Or(diff.plan(ctx, planView{comparing: true}), diffExits.of(diff.states())); err != nil {
+	if err := cmp.Or(diff.plan(ctx, nil, planView{comparing: true}), diffExits.of(diff.states())); err != nil {
 		return err
 	}
 	fmt.Fprintln(s.Out, "\nThe monitoring rule on tcp/9100 was not ours, and is still there. Next, try diff on a cluster of your own: it never writes.")

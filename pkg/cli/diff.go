@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +28,7 @@ func newDiff(s streams) *cobra.Command {
 		Long: `Shows the plan. Never writes to the cloud.
 
 Exits with 0 for no changes, 1 for changes, 2 on an error, and 3 if there is nothing to change and yet a port is open
-to more than its list.`,
+to more than its list, or something could not be read.`,
 		Example: `  # A spec in a file
   kubectl secgroups diff -f cluster.yaml
 
@@ -53,7 +54,7 @@ func (o *diffOptions) run(ctx context.Context) error {
 	if err := o.clearOut(); err != nil {
 		return err
 	}
-	err := o.plan(ctx, planView{comparing: true})
+	err := o.plan(ctx, nil, planView{comparing: true})
 	o.warnAfterwards()
 	if err == nil && o.outPath != "" {
 		err = o.save()
@@ -64,6 +65,9 @@ func (o *diffOptions) run(ctx context.Context) error {
 // clearOut removes an earlier plan, which a pipeline could otherwise apply after this diff has failed. It refuses to
 // replace anything else.
 func (o *diffOptions) clearOut() error {
+	if o.outPath == "-" {
+		return errors.New("--out takes the name of a file; -o json prints the plan")
+	}
 	info, err := os.Stat(o.outPath)
 	if o.outPath == "" || errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -80,6 +84,9 @@ func (o *diffOptions) clearOut() error {
 
 func (o *diffOptions) save() error {
 	data, err := engine.Approve(o.planned).Encode()
+	if err == nil {
+		err = os.MkdirAll(filepath.Dir(o.outPath), 0o777)
+	}
 	if err == nil {
 		err = bucket.WriteFile(o.outPath, data, 0o644)
 	}

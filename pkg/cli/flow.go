@@ -28,10 +28,10 @@ type flow struct {
 	result  report.Result
 }
 
-// plan shows what would change, and writes nothing.
-func (f *flow) plan(ctx context.Context, view planView) error {
+// plan shows what would change, held to an approval if there is one, and writes nothing.
+func (f *flow) plan(ctx context.Context, approval *engine.Approval, view planView) error {
 	f.progress.start(f.ErrOut, "Reading the cloud", 0)
-	proposals, err := f.engine.Plan(ctx, f.work)
+	proposals, err := f.engine.Check(ctx, f.work, approval)
 	f.progress.stop()
 	if err != nil {
 		return err
@@ -180,12 +180,14 @@ var (
 		{engine.Refused, exitError},
 		{engine.Drifted, exitStillOpen},
 		{engine.StillOpen, exitStillOpen},
+		{engine.Unverified, exitStillOpen},
 	}
 	diffExits = exitCodes{
 		{engine.Failed, exitError},
 		{engine.Refused, exitFound},
 		{engine.Drifted, exitFound},
 		{engine.StillOpen, exitStillOpen},
+		{engine.Unverified, exitStillOpen},
 	}
 )
 

@@ -92,7 +92,7 @@ func (o *historyOptions) run(ctx context.Context) error {
 	case o.format.Format != report.Text:
 		err = report.Document(o.Out, o.format.Format, history)
 	case runs == nil:
-		report.Line(o.ErrOut, "No such run is on record in %s", record)
+		report.Line(o.ErrOut, "No runs were found in %s", record)
 	default:
 		out := bufio.NewWriter(o.Out)
 		history.Text(out)

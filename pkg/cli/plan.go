@@ -27,7 +27,7 @@ type planFlags struct {
 	overrides               policy.Overrides
 	requireAccess, previous []string
 	removeRules             []string
-	adopt                   bool
+	adopt, closeWorld       bool
 
 	// storeWarnings waits for the comparison with the user's state store. It is nil once they have been shown.
 	storeWarnings func() []string
@@ -42,8 +42,9 @@ func (o *planFlags) add(cmd *cobra.Command) {
 	flags.BoolVar(&o.overrides.AllowWorld, "allow-world", false, "let a sensitive port become open to everyone")
 	flags.BoolVar(&o.overrides.RemoveFirst, "remove-first", false, "remove before adding, to fit a quota; may cut access off for a moment")
 	flags.BoolVar(&o.overrides.IncludeUnmanaged, "include-unmanaged", false, "also write a cluster that is paused, externally managed or in an unmanaged vnet")
+	flags.BoolVar(&o.closeWorld, "close-world", false, "also remove foreign rules in the installer's groups that open a sensitive port to everyone")
 	flags.BoolVar(&o.adopt, "adopt", false, "let a SecurityGroupSet take over groups of its names that it did not create")
-	flags.StringSliceVar(&o.requireAccess, "require-access", nil, "refuse if this range would lose access; may be repeated")
+	flags.StringSliceVar(&o.requireAccess, "require-access", nil, "refuse unless this range gets in afterwards, wherever it does now; may be repeated")
 	flags.StringSliceVar(&o.removeRules, "remove-rule", nil, "also remove the foreign rule with this name or ID; may be repeated")
 	flags.StringArrayVar(&o.previous, "previous", nil, "file or folder with the earlier AzureCluster, whose rules are ours to delete")
 	flags.IntVar(&o.connector.AWSRuleLimit, "aws-rule-limit", clouds.DefaultAWSRuleLimit, "the account's quota of inbound rules per security group")
@@ -82,7 +83,14 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 		return nil
 	}}
 	o.flow.engine = o.cloudFlags.engine(record)
-	o.work = engine.Specs{Source: specs, Overrides: o.overrides, Adopt: o.adopt, Earlier: earlier.Earlier, Remove: o.removeRules}
+	o.work = engine.Specs{
+		Source:     specs,
+		Overrides:  o.overrides,
+		Adopt:      o.adopt,
+		Earlier:    earlier.Earlier,
+		Remove:     o.removeRules,
+		CloseWorld: o.closeWorld,
+	}
 	o.beforeAsking = o.warnOfStore
 	return nil
 }
@@ -160,7 +168,7 @@ func (o *planFlags) warnAfterwards() {
 			})
 		})
 		if !removed && o.planned != nil {
-			warn(o.streams, "--remove-rule %s: no foreign rule has that name or ID", name)
+			warn(o.streams, "--remove-rule %s: no rule that we may remove has that name or ID; groups that are not the installer's are never written", name)
 		}
 	}
 }

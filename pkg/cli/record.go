@@ -48,7 +48,7 @@ func (f *recordFlags) open(ctx context.Context, options remote.Options) (store j
 		return journal.NewShared(ctx, location, open, home, chosenActor()), runID, nil
 	}
 	if !journal.IsFolder(path) {
-		return journal.File(path), "", nil
+		return journal.Copied{Store: journal.File(path), Home: home}, "", nil
 	}
 	if path, err = filepath.Abs(path); err != nil || path == journal.DefaultDir() {
 		return home, runID, err
@@ -77,12 +77,9 @@ func localUser() string {
 
 // undoCommand returns the command that reverses a run.
 func undoCommand(store journal.Store, run *engine.Run) string {
-	command := "kubectl secgroups undo"
-	switch store.(type) {
-	case journal.File:
-		command += " --journal " + spec.ShellWord(store.String())
-	case *journal.Shared:
-		command += " --journal " + spec.ShellWord(store.String()) + " --run " + run.Record.ID
+	const command = "kubectl secgroups undo"
+	if _, own := store.(*journal.Home); own {
+		return command
 	}
-	return command
+	return command + " --journal " + spec.ShellWord(store.String()) + " --run " + run.Record.ID
 }

@@ -28,8 +28,8 @@ func newSync(s streams) *cobra.Command {
 		Long: `Shows the plan, asks, and writes it to the cloud: additions first, then removals. Rules that are not ours stay.
 The run goes on record before the first write, so that "kubectl secgroups undo" can go back.
 
-Exits with 0 when done, 2 on an error or a refusal, and 3 if a port is still open to more than its list, or a
-report-only cluster has changes.`,
+Exits with 0 when done, 2 on an error or a refusal, and 3 if a port is still open to more than its list, something
+could not be read, or a report-only cluster has changes.`,
 		Example: `  # A spec in a file
   kubectl secgroups sync -f cluster.yaml
 
@@ -50,7 +50,6 @@ report-only cluster has changes.`,
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "apply without asking; passes no guard")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "only show the plan")
 	cmd.Flags().StringVar(&o.planPath, "plan", "", "apply only what diff --out saved in this file, without asking")
-	cmd.MarkFlagsMutuallyExclusive("plan", "dry-run")
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		if cmd.Flags().Changed("plan") && o.planPath == "" { // An unset variable must not turn the approval off.
 			return errors.New("--plan: the file name is empty")
@@ -61,18 +60,22 @@ report-only cluster has changes.`,
 }
 
 func (o *syncOptions) run(ctx context.Context) error {
+	approval, err := o.readApproval()
+	if err != nil {
+		return err
+	}
 	if o.dryRun {
-		err := o.plan(ctx, planView{})
+		err := o.plan(ctx, approval, planView{})
 		o.warnAfterwards()
 		return o.finish(err, syncExits.of(o.expectedStates()))
 	}
 	record := o.flow.engine.Journal
-	if file, ok := record.(journal.File); ok {
-		if err := file.Check(); err != nil {
+	if _, isFile := record.(journal.Copied); isFile {
+		if err := journal.File(record.String()).Check(); err != nil {
 			return err
 		}
 	}
-	run, err := o.apply(ctx)
+	run, err := o.apply(ctx, approval)
 	if err != nil {
 		return o.finish(err, nil)
 	}
@@ -83,25 +86,22 @@ func (o *syncOptions) run(ctx context.Context) error {
 	return o.finish(nil, syncExits.of(o.states()))
 }
 
-func (o *syncOptions) apply(ctx context.Context) (*engine.Run, error) {
-	switch {
-	case o.planPath != "":
-		approval, err := readApproval(o.planPath)
-		if err != nil {
-			return nil, err
-		}
+func (o *syncOptions) apply(ctx context.Context, approval *engine.Approval) (*engine.Run, error) {
+	if approval != nil || o.yes {
 		return o.sync(ctx, approval, o.record.author())
-	case o.yes:
-		return o.sync(ctx, nil, o.record.author())
 	}
 	return o.ask(ctx, o.record.author())
 }
 
-func readApproval(path string) (*engine.Approval, error) {
-	file, err := os.Open(path)
+// readApproval returns nil if there is no --plan.
+func (o *syncOptions) readApproval() (*engine.Approval, error) {
+	if o.planPath == "" {
+		return nil, nil
+	}
+	file, err := os.Open(o.planPath)
 	if err != nil {
 		return nil, fmt.Errorf("--plan: %w", err)
 	}
 	defer file.Close()
-	return engine.ReadApproval(file, path)
+	return engine.ReadApproval(file, o.planPath)
 }

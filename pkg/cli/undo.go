@@ -119,12 +119,16 @@ func (o *undoOptions) run(cmd *cobra.Command) error {
 	for _, r := range selection.Reversals {
 		r.Account = o.connector.Override(r.Account)
 	}
-	o.flow.engine = o.cloudFlags.engine(journal.OrElse(record, journal.NewHome(journal.DefaultDir())))
+	if file, isFile := record.(journal.Copied); isFile {
+		file.Either = true
+		record = file
+	}
+	o.flow.engine = o.cloudFlags.engine(record)
 	o.work = engine.Undo{Reversals: selection.Reversals, Overrides: o.overrides}
 
 	switch {
 	case o.dryRun:
-		err = o.plan(ctx, planView{})
+		err = o.plan(ctx, nil, planView{})
 		return o.finish(err, syncExits.of(o.expectedStates()))
 	case o.yes:
 		_, err = o.sync(ctx, nil, o.record.author())

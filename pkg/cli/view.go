@@ -114,10 +114,14 @@ func (v planView) summary(result *report.Result) string {
 func (v planView) troubles(result *report.Result) string {
 	stopped := len(result.Where(v.stopped))
 	open := len(result.Where(func(c *report.Cluster) bool { return policy.StillOpen(c.Findings) }))
+	unverified := len(result.Where(func(c *report.Cluster) bool { return policy.Unverified(c.Findings) }))
 	text := ""
 	if len(result.Clusters) == 1 {
 		if open > 0 {
 			text += "; a port stays open to more than the spec lists"
+		}
+		if unverified > 0 {
+			text += "; not everything could be verified"
 		}
 		return text
 	}
@@ -126,6 +130,9 @@ func (v planView) troubles(result *report.Result) string {
 	}
 	if open > 0 {
 		text += fmt.Sprintf("; %d still open", open)
+	}
+	if unverified > 0 {
+		text += fmt.Sprintf("; %d unverified", unverified)
 	}
 	return text
 }

@@ -83,7 +83,7 @@ var ErrUnsupported = fmt.Errorf("%w: secgroups has no such write for it", ErrRef
 
 // Driver is a login to one account. It is safe for concurrent use.
 type Driver interface {
-	// Read returns everything that the query asks for, or an error. It never returns a part.
+	// Read returns everything that the query asks for, or an error. Whatever it leaves out, the snapshot names.
 	Read(ctx context.Context, q Query) (*Snapshot, error)
 	// Quotas returns the limits that bear on the plan's additions.
 	Quotas(ctx context.Context, p plan.Plan) []Quota

@@ -15,20 +15,37 @@ type Query struct {
 	Described []string
 	// UsersOf asks what uses the groups with these IDs.
 	UsersOf []string
+
+	// The rest only informs. If some of it cannot be read, the snapshot says so, and holds everything else.
+
+	Hosts []HostFilter
+	// Balancers asks for the load balancers that carry groups, or could.
+	Balancers bool
+	// Attached asks for groups that are not the installer's, by ID.
+	Attached []string
+	// Networks asks for networks, by the cloud's own path.
+	Networks []string
 	// Lists asks for the addresses of listed sources.
 	Lists []rule.Source
+
 	// BeforeWriting says that a write may follow. The driver forgets what it has cached, and starts to fetch what Quotas
 	// and Caller need.
 	BeforeWriting bool
 }
 
 // Empty reports whether the query asks for nothing.
-func (q *Query) Empty() bool { return len(q.Targets)+len(q.Described)+len(q.UsersOf)+len(q.Lists) == 0 }
+func (q *Query) Empty() bool {
+	asked := len(q.Targets) + len(q.Described) + len(q.UsersOf) + len(q.Hosts) + len(q.Attached) + len(q.Networks) + len(q.Lists)
+	return asked == 0 && !q.Balancers
+}
 
 // Asked remembers what has been asked for, so that a follow-up repeats nothing.
 type Asked struct {
 	targets            map[rule.Ref]bool
 	described, usersOf map[string]bool
+	attached, networks map[string]bool
+	hosts              map[HostFilter]bool
+	balancers          bool
 	lists              map[rule.Source]bool
 }
 
@@ -37,6 +54,11 @@ func (a *Asked) New(q Query) Query {
 	q.Targets = unseen(q.Targets, &a.targets)
 	q.Described = unseen(q.Described, &a.described)
 	q.UsersOf = unseen(q.UsersOf, &a.usersOf)
+	q.Hosts = unseen(q.Hosts, &a.hosts)
+	q.Balancers = q.Balancers && !a.balancers
+	a.balancers = a.balancers || q.Balancers
+	q.Attached = unseen(q.Attached, &a.attached)
+	q.Networks = unseen(q.Networks, &a.networks)
 	q.Lists = unseen(q.Lists, &a.lists)
 	return q
 }
@@ -60,6 +82,10 @@ func (q *Query) Add(o Query) {
 	q.Targets = append(q.Targets, o.Targets...)
 	q.Described = append(q.Described, o.Described...)
 	q.UsersOf = append(q.UsersOf, o.UsersOf...)
+	q.Hosts = append(q.Hosts, o.Hosts...)
+	q.Balancers = q.Balancers || o.Balancers
+	q.Attached = append(q.Attached, o.Attached...)
+	q.Networks = append(q.Networks, o.Networks...)
 	q.Lists = append(q.Lists, o.Lists...)
 }
 

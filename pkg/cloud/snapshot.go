@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -41,11 +42,18 @@ type Snapshot struct {
 	// Users holds an entry for each group ID that the query asked about.
 	Users map[string][]User
 	Lists map[string]rule.Set
+	// Networks holds the networks that exist, by their path.
+	Networks map[string]*Network
+	// Unread holds why attached groups, networks and lists could not be read, by their ID or path.
+	Unread map[string]error
 	// Unreadable holds the targets that could not be read although the others could, by Ref.Lookup.
 	Unreadable map[rule.Ref]error
 
+	hosts       map[HostFilter]doorAnswer
+	balancers   *doorAnswer
 	byName      map[rule.Ref][]*rule.Target
 	byID        map[string]*rule.Target
+	named       map[*rule.Target]bool
 	byDescribed map[string][]*rule.Target
 }
 
@@ -59,21 +67,37 @@ func NewSnapshot(identity Identity, targets ...*rule.Target) *Snapshot {
 		Unreadable:  map[rule.Ref]error{},
 		byName:      map[rule.Ref][]*rule.Target{},
 		byID:        map[string]*rule.Target{},
+		named:       map[*rule.Target]bool{},
+		Networks:    map[string]*Network{},
+		Unread:      map[string]error{},
+		hosts:       map[HostFilter]doorAnswer{},
 		byDescribed: map[string][]*rule.Target{},
 	}
 	s.Add(targets...)
 	return s
 }
 
-// Add puts targets in the snapshot, unless it has them, and names the groups that their rules refer to.
+// Add puts targets in the snapshot, unless it has them.
 func (s *Snapshot) Add(targets ...*rule.Target) {
 	targets = slices.SortedFunc(slices.Values(targets), func(a, b *rule.Target) int { return strings.Compare(a.ID, b.ID) })
+	s.AddAttached(targets...)
+	for _, t := range targets {
+		t = s.byID[t.ID]
+		if !s.named[t] {
+			s.named[t] = true
+			s.byName[t.Lookup()] = append(s.byName[t.Lookup()], t)
+			s.byDescribed[t.Description] = append(s.byDescribed[t.Description], t)
+		}
+	}
+}
+
+// AddAttached puts in groups that only their ID is to find: another project's may have the name of one of the cluster's.
+// It names the groups that their rules refer to.
+func (s *Snapshot) AddAttached(targets ...*rule.Target) {
 	for _, t := range targets {
 		if s.byID[t.ID] == nil {
 			t.Lists = s.Lists
 			s.byID[t.ID] = t
-			s.byName[t.Lookup()] = append(s.byName[t.Lookup()], t)
-			s.byDescribed[t.Description] = append(s.byDescribed[t.Description], t)
 		}
 	}
 	for _, t := range targets {
@@ -92,11 +116,29 @@ func (s *Snapshot) Alias(ref rule.Ref, t *rule.Target) { s.byName[ref.Lookup()] 
 
 // Merge adds the answer to a follow-up query.
 func (s *Snapshot) Merge(o *Snapshot) {
-	s.Add(slices.Collect(maps.Values(o.byID))...)
+	s.AddAttached(slices.Collect(maps.Values(o.byID))...)
+	s.Add(slices.Collect(maps.Keys(o.named))...)
 	maps.Copy(s.Versions, o.Versions)
 	maps.Copy(s.Users, o.Users)
 	maps.Copy(s.Lists, o.Lists)
+	maps.Copy(s.Networks, o.Networks)
+	maps.Copy(s.Unread, o.Unread)
+	maps.Copy(s.hosts, o.hosts)
+	s.balancers = cmp.Or(o.balancers, s.balancers)
 	maps.Copy(s.Unreadable, o.Unreadable)
+}
+
+// Unseen returns a query for the groups that doors carry and the snapshot lacks.
+func (s *Snapshot) Unseen(doors []*Door) Query {
+	var q Query
+	for _, door := range doors {
+		for _, id := range door.Groups {
+			if s.byID[id] == nil {
+				q.Attached = append(q.Attached, id)
+			}
+		}
+	}
+	return q
 }
 
 // ByID returns the target with that ID, or nil.

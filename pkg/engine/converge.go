@@ -131,10 +131,14 @@ func (p *pass) review(ctx context.Context, a *account, active []*job, wait backo
 	for i, j := range active {
 		written[i] = j.next
 		if slices.ContainsFunc(j.next, func(e plan.Edit) bool { return e.Target.ID == "" }) {
-			why = beforeWriting
+			why = afterCreating
 		}
 	}
-	if err := p.read(ctx, a, active, why); ctx.Err() != nil {
+	err := p.read(ctx, a, active, why)
+	if err == nil && why == afterCreating && slices.ContainsFunc(active, func(j *job) bool { return j.plan.Empty() }) {
+		err = p.read(ctx, a, active, onlyReading) // For that job there is no next read.
+	}
+	if ctx.Err() != nil {
 		fail(active, interrupted)
 	} else if err != nil {
 		for _, j := range active {

@@ -12,6 +12,7 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
@@ -52,7 +53,12 @@ var ErrDeclined = errors.New("nothing was written")
 
 // Plan says what a sync would do. It never writes.
 func (e *Engine) Plan(ctx context.Context, work Work) ([]Proposal, error) {
-	p, err := e.start(ctx, work, WriteOptions{})
+	return e.Check(ctx, work, nil)
+}
+
+// Check says what Apply would do. It never writes.
+func (e *Engine) Check(ctx context.Context, work Work, approval *Approval) ([]Proposal, error) {
+	p, err := e.start(ctx, work, WriteOptions{}, approval)
 	if err != nil {
 		return nil, err
 	}
@@ -120,14 +126,9 @@ func (e *Engine) Ask(ctx context.Context, work Work, confirm Confirm, options Wr
 
 // planToWrite makes the first plans of a pass that may write.
 func (e *Engine) planToWrite(ctx context.Context, work Work, options WriteOptions, approval *Approval) (*pass, error) {
-	p, err := e.start(ctx, work, options)
+	p, err := e.start(ctx, work, options, approval)
 	if err != nil {
 		return nil, err
-	}
-	if approval != nil {
-		if err := approval.assign(p.jobs); err != nil {
-			return nil, err
-		}
 	}
 	p.survey(ctx, beforeWriting)
 	if ctx.Err() != nil {
@@ -143,21 +144,20 @@ func (e *Engine) planToWrite(ctx context.Context, work Work, options WriteOption
 type Inspection struct {
 	Proposal
 	Cluster *spec.Cluster
-	Layout  *spec.Layout
-	Plan    plan.Plan
+	policy.View
 }
 
 // Inspect reads clusters for someone who wants to know who gets in. It takes specs with invalid entries, resolves every
 // listed source, and consults no guard.
 func (e *Engine) Inspect(ctx context.Context, specs Specs) ([]Inspection, error) {
-	p, err := e.start(ctx, inspecting{specs}, WriteOptions{})
+	p, err := e.start(ctx, inspecting{specs}, WriteOptions{}, nil)
 	if err != nil {
 		return nil, err
 	}
 	p.survey(ctx, onlyInspecting)
 	inspections := make([]Inspection, len(p.jobs))
 	for i, j := range p.jobs {
-		inspections[i] = Inspection{Proposal: j.proposal(), Cluster: j.task.cluster, Layout: &j.layout, Plan: j.plan}
+		inspections[i] = Inspection{Proposal: j.proposal(), Cluster: j.task.cluster, View: j.view(j.plan)}
 	}
 	return inspections, ctx.Err()
 }

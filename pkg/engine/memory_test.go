@@ -17,6 +17,11 @@ type memory struct {
 	mu      sync.Mutex
 	targets []*rule.Target
 	ids     int
+	// hosts and balancers are what a read finds, and the errors what it fails with.
+	hosts, balancers       []*cloud.Door
+	errHosts, errBalancers error
+	// hidden is the ID of a group that no read shows.
+	hidden string
 	// afterWrite runs under the lock.
 	afterWrite func()
 }
@@ -36,15 +41,28 @@ func (m *memory) add(t *rule.Target, rules ...rule.Rule) {
 	}
 }
 
-func (m *memory) Read(context.Context, cloud.Query) (*cloud.Snapshot, error) {
+func (m *memory) Read(_ context.Context, q cloud.Query) (*cloud.Snapshot, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	s := cloud.NewSnapshot(cloud.Identity{ID: "memory"})
 	s.Versions[octavia.Kind] = octavia.FirstWithLists + 1
 	for _, t := range m.targets {
-		s.Add(t.With(slices.Clone(t.Rules)))
+		if t.ID != m.hidden {
+			s.Add(t.With(slices.Clone(t.Rules)))
+		}
 	}
+	for _, by := range []cloud.HostField{cloud.ByTag, cloud.ByGroup, cloud.ByGroupName, cloud.ByDescription} {
+		s.SetHosts(by, q.HostValues(by), unless(m.errHosts, m.hosts), m.errHosts)
+	}
+	s.SetBalancers(unless(m.errBalancers, m.balancers), m.errBalancers)
 	return s, nil
+}
+
+func unless(err error, doors []*cloud.Door) []*cloud.Door {
+	if err != nil {
+		return nil
+	}
+	return slices.Clone(doors)
 }
 
 func (*memory) Quotas(context.Context, plan.Plan) []cloud.Quota { return nil }

@@ -44,11 +44,15 @@ type job struct {
 	task *task
 
 	// These come from the latest read. next is the part of the plan that is to be written, which is usually all of it.
+	snapshot   *cloud.Snapshot
+	followUp   cloud.Query
 	identity   cloud.Identity
 	layout     spec.Layout
 	plan, next plan.Plan
 	refusals   []policy.Refusal
 	failure    *Failure
+	// withheld means that the plan lacks changes that could not be judged.
+	withheld bool
 
 	// approved holds the approvals that may be this cluster's. It is nil if anything may be written.
 	approved []approved
@@ -67,7 +71,7 @@ func (j *job) runnable() bool {
 	return j.failure == nil && len(j.refusals) == 0 && !j.task.reportOnly && !j.next.Empty()
 }
 
-func (e *Engine) start(ctx context.Context, work Work, options WriteOptions) (*pass, error) {
+func (e *Engine) start(ctx context.Context, work Work, options WriteOptions, approval *Approval) (*pass, error) {
 	tasks, err := work.tasks(ctx)
 	if err != nil {
 		return nil, err
@@ -76,6 +80,9 @@ func (e *Engine) start(ctx context.Context, work Work, options WriteOptions) (*p
 	p.recorder = &recorder{pass: p}
 	for _, t := range tasks {
 		p.jobs = append(p.jobs, &job{task: t})
+	}
+	if approval != nil {
+		return p, approval.assign(p.jobs)
 	}
 	return p, nil
 }
@@ -145,7 +152,7 @@ func (p *pass) finish(ctx context.Context) *Run {
 	var wg sync.WaitGroup
 	wg.Go(func() { p.recorder.close(context.WithoutCancel(ctx), run) })
 	each(p.jobs, func(i int, j *job) {
-		if j.matches() && ctx.Err() == nil {
+		if j.matches() && !j.withheld && ctx.Err() == nil {
 			warnings[i] = p.work.synced(ctx, j.task)
 		}
 	})

@@ -26,7 +26,9 @@ const (
 	Drifted State = "drifted"
 	// StillOpen means that nothing is left to change, and a port admits more than its list.
 	StillOpen State = "still-open"
-	// InSync means that the firewall matches the spec.
+	// Unverified means that something that bears on access could not be read, or is not in force yet.
+	Unverified State = "unverified"
+	// InSync means that everything attached to the cluster was read, is in force, and matches.
 	InSync State = "in-sync"
 )
 
@@ -138,8 +140,11 @@ func (j *job) state(findings []finding.Finding) State {
 
 // verdict is the state of a cluster that has nothing left to change.
 func verdict(findings []finding.Finding) State {
-	if policy.StillOpen(findings) {
+	switch {
+	case policy.StillOpen(findings):
 		return StillOpen
+	case policy.Unverified(findings):
+		return Unverified
 	}
 	return InSync
 }
@@ -161,7 +166,7 @@ func (j *job) proposal() Proposal {
 		return p
 	}
 	p.Changes = j.withHistory(j.plan.Changes())
-	p.Findings = j.task.judge.findings(&j.layout, j.plan)
+	p.Findings = j.task.judge.findings(j.view(j.plan))
 	p.State = j.state(p.Findings)
 	if j.task.cluster != nil {
 		p.Replaced = policy.Replaced(j.plan)

@@ -8,10 +8,10 @@ import (
 	"sync"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
-	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
 // purpose is why the cloud is read.
@@ -23,6 +23,8 @@ const (
 	onlyReading
 	// beforeWriting also has the driver fetch, beside the rules, what a write will need.
 	beforeWriting
+	// afterCreating is beforeWriting for groups that have just been created. It leaves their hosts to the next read.
+	afterCreating
 )
 
 // survey logs in once per account, reads the clusters of each together, and plans and judges them. It writes nothing.
@@ -73,37 +75,66 @@ func (p *pass) groupByAccount() {
 // read reads the cloud for some of an account's jobs, and plans them. Only a failed read is an error.
 func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) error {
 	r := reader{driver: a.driver, jobs: jobs}
-	if err := r.first(ctx, why == beforeWriting); err != nil {
+	if err := r.first(ctx, why == beforeWriting || why == afterCreating); err != nil {
 		return err
 	}
-	if err := r.more(ctx, func(j *job) cloud.Query { return j.task.placer.FollowUp(r.snapshot) }); err != nil {
+	err := r.more(ctx, func(j *job) cloud.Query {
+		j.followUp = j.task.placer.FollowUp(r.snapshot)
+		q := j.followUp
+		if why == afterCreating {
+			q.Hosts = nil
+		}
+		return q
+	})
+	if err != nil {
 		return err
 	}
-	a.readAt = p.Now()
 
 	for _, j := range jobs {
 		layout, err := j.task.placer.Layout(r.snapshot, j.task.options)
+		j.snapshot = r.snapshot
 		j.identity = r.snapshot.Identity
 		j.layout = layout
 		j.failure = failure(WrongLayout, err)
-		j.plan, j.next, j.refusals = nil, nil, nil
+		j.plan, j.next, j.refusals, j.withheld = nil, nil, nil, false
 	}
+	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.failure != nil })
+	a.plan(jobs)
+
+	r.jobs = jobs
+	err = r.more(ctx, func(j *job) cloud.Query {
+		if why == onlyInspecting {
+			return cloud.Query{Lists: policy.Needs(j.view(j.plan), true)}
+		}
+		return cloud.Query{Lists: j.task.judge.needs(j.view(j.plan))}
+	})
+	if len(r.snapshot.Lists) > 0 { // Whether a rule is too wide to be kept depends on its addresses.
+		a.plan(jobs)
+	}
+	for _, j := range jobs {
+		var findings []finding.Finding
+		j.plan, findings = j.task.judge.withhold(j.view(j.plan))
+		j.next = j.plan
+		j.withheld = findings != nil
+		j.layout.Findings = append(j.layout.Findings, findings...)
+	}
+	a.readAt = p.Now()
+	return err
+}
+
+// plan plans some of the account's jobs from their layouts.
+func (a *account) plan(jobs []*job) {
 	var neighbours plan.Neighbours
 	for _, j := range a.jobs {
 		neighbours.Add(j.task.ref.Name, j.layout.Claims)
 	}
 	for _, j := range jobs {
-		if j.failure == nil {
-			j.plan = plan.Compute(neighbours.Spare(j.layout.Claims), j.task.exceptions)
-			j.next = j.plan
-		}
+		j.plan = plan.Compute(neighbours.Spare(j.layout.Claims), j.task.exceptions)
 	}
-	return r.more(ctx, func(j *job) cloud.Query {
-		if j.plan.Empty() && why != onlyInspecting {
-			return cloud.Query{}
-		}
-		return cloud.Query{Lists: listedSources(j.plan)}
-	})
+}
+
+func (j *job) view(p plan.Plan) policy.View {
+	return policy.View{Layout: &j.layout, Plan: p, Snapshot: j.snapshot}
 }
 
 // reader builds one snapshot for several jobs, with one call of the driver for each step.
@@ -122,8 +153,13 @@ func (r *reader) query(of func(*job) cloud.Query) cloud.Query {
 	return r.asked.New(q)
 }
 
+// first also asks what the jobs had to follow up the last time, which saves them doing so again.
 func (r *reader) first(ctx context.Context, beforeWriting bool) (err error) {
-	q := r.query(func(j *job) cloud.Query { return j.task.placer.Query() })
+	q := r.query(func(j *job) cloud.Query {
+		q := j.task.placer.Query()
+		q.Add(j.followUp)
+		return q
+	})
 	q.BeforeWriting = beforeWriting
 	r.snapshot, err = r.driver.Read(ctx, q)
 	return err
@@ -141,21 +177,6 @@ func (r *reader) more(ctx context.Context, of func(*job) cloud.Query) error {
 	return nil
 }
 
-// listedSources returns the sources in a plan whose addresses the cloud keeps in a list.
-func listedSources(p plan.Plan) []rule.Source {
-	var sources []rule.Source
-	for i := range p {
-		for _, rules := range [][]rule.Rule{p[i].Before.Rules, p[i].After.Rules} {
-			for k := range rules {
-				if source := rules[k].Source(); source.Listed() && !rules[k].Egress {
-					sources = append(sources, source)
-				}
-			}
-		}
-	}
-	return sources
-}
-
 // judge has every guard judge what the jobs are to write next. Clusters that share a quota use it up in order.
 func (p *pass) judge(ctx context.Context, a *account, jobs []*job) {
 	taken := map[string]int{}
@@ -163,7 +184,7 @@ func (p *pass) judge(ctx context.Context, a *account, jobs []*job) {
 		if j.failure != nil {
 			continue
 		}
-		refusals, err := j.task.judge.guards(&j.layout, j.next)
+		refusals, err := j.task.judge.guards(j.view(j.next))
 		j.refusals = refusals
 		j.failure = failure(InvalidSpec, err)
 		if j.failure != nil {

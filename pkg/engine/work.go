@@ -11,6 +11,7 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
@@ -47,9 +48,13 @@ type task struct {
 
 // judge holds the guards and findings of a task.
 type judge interface {
+	// needs returns the listed sources whose addresses the other methods need.
+	needs(policy.View) []rule.Source
+	// withhold returns the plan without the changes that cannot be judged, and says why if there are any.
+	withhold(policy.View) (plan.Plan, []finding.Finding)
 	// guards returns what must stop a plan, quotas aside. With an error, the plan is one that the cloud would refuse.
-	guards(*spec.Layout, plan.Plan) ([]policy.Refusal, error)
-	findings(*spec.Layout, plan.Plan) []finding.Finding
+	guards(policy.View) ([]policy.Refusal, error)
+	findings(policy.View) []finding.Finding
 }
 
 // Source is where specs are kept.
@@ -79,6 +84,8 @@ type Specs struct {
 	Earlier spec.Earlier
 	// Remove names foreign rules to remove.
 	Remove []string
+	// CloseWorld also removes the foreign rules in the installer's groups that open a sensitive port to everyone.
+	CloseWorld bool
 }
 
 func (s Specs) overrides() policy.Overrides { return s.Overrides }
@@ -127,6 +134,9 @@ func (s Specs) taskOf(reading spec.Reading) *task {
 	t.placer = c.Installer
 	t.options = spec.Options{Adopt: s.Adopt, Previous: s.Earlier.Of(c)}
 	t.exceptions = plan.Exceptions{Keep: c.Settings.IgnoreRules, Remove: s.Remove}
+	if s.CloseWorld {
+		t.exceptions.CloseWorld = func(port plan.Port) bool { return !c.Settings.AllowWorld.Covers(port.Guards(), port.Traffic) }
+	}
 	t.judge = specJudge{c, s.Overrides}
 	t.reportOnly = c.Settings.ReportOnly
 	if c.Unmanaged != "" {
@@ -150,16 +160,25 @@ type specJudge struct {
 	overrides policy.Overrides
 }
 
-func (j specJudge) guards(_ *spec.Layout, p plan.Plan) ([]policy.Refusal, error) {
-	if err := invalid(j.cluster, policy.Clashes(j.cluster, p)); err != nil {
-		return nil, err
-	}
-	return policy.Guards(j.cluster, p, j.overrides), nil
+func (j specJudge) needs(v policy.View) []rule.Source {
+	return policy.Needs(v, len(j.overrides.RequireAccess)+len(j.cluster.Settings.RequireAccess) > 0)
 }
 
-func (j specJudge) findings(l *spec.Layout, p plan.Plan) []finding.Finding {
-	return policy.Warnings(j.cluster, l, p)
+func (j specJudge) withhold(v policy.View) (plan.Plan, []finding.Finding) {
+	if j.cluster.Settings.ReportOnly {
+		return v.Plan, nil
+	}
+	return policy.Withhold(j.cluster, v, j.overrides)
 }
+
+func (j specJudge) guards(v policy.View) ([]policy.Refusal, error) {
+	if err := invalid(j.cluster, policy.Clashes(j.cluster, v.Plan)); err != nil {
+		return nil, err
+	}
+	return policy.Guards(j.cluster, v, j.overrides), nil
+}
+
+func (j specJudge) findings(v policy.View) []finding.Finding { return policy.Warnings(j.cluster, v) }
 
 // inspecting takes specs with invalid entries too: the rest of them still say where to look.
 type inspecting struct{ Specs }
@@ -190,10 +209,17 @@ type undoJudge struct {
 	overrides policy.Overrides
 }
 
-func (j undoJudge) guards(_ *spec.Layout, p plan.Plan) ([]policy.Refusal, error) {
-	return policy.UndoGuards(p, j.reversal.NewStates(p), j.overrides), nil
+func (undoJudge) needs(v policy.View) []rule.Source {
+	if v.Plan.Empty() {
+		return nil
+	}
+	return policy.Needs(v, true)
 }
 
-func (undoJudge) findings(_ *spec.Layout, p plan.Plan) []finding.Finding {
-	return policy.UndoWarnings(p)
+func (undoJudge) withhold(v policy.View) (plan.Plan, []finding.Finding) { return v.Plan, nil }
+
+func (j undoJudge) guards(v policy.View) ([]policy.Refusal, error) {
+	return policy.UndoGuards(v, j.reversal.NewStates(v.Plan), j.overrides), nil
 }
+
+func (undoJudge) findings(v policy.View) []finding.Finding { return policy.UndoWarnings(v.Plan) }

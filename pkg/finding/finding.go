@@ -20,6 +20,8 @@ const (
 	Lockout      ID = "lockout"
 	InvalidEntry ID = "invalid-entry"
 	Bypassed     ID = "bypassed"
+	Unverified   ID = "unverified"
+	NodesCutOff  ID = "nodes-cut-off"
 	IgnoredField ID = "ignored-field"
 	NotEnforced  ID = "not-enforced"
 	BroadRange   ID = "broad-range"
@@ -28,7 +30,10 @@ const (
 )
 
 // IDs lists every kind, worst first.
-var IDs = []ID{WorldOpen, Lockout, InvalidEntry, Bypassed, IgnoredField, NotEnforced, BroadRange, StaleRule, LeftBehind}
+var IDs = []ID{
+	WorldOpen, Lockout, InvalidEntry, Bypassed, Unverified, IgnoredField, NotEnforced, BroadRange, StaleRule,
+	NodesCutOff, LeftBehind,
+}
 
 // Summary says in one line what the kind means.
 func (id ID) Summary() string {
@@ -37,6 +42,8 @@ func (id ID) Summary() string {
 		Lockout:      "An edit locks everyone, or a required range, out",
 		InvalidEntry: "An entry cannot be applied",
 		Bypassed:     "A foreign rule admits addresses that the spec does not",
+		Unverified:   "Something that bears on access could not be read, or is not in force",
+		NodesCutOff:  "The cluster's own nodes may not reach its API",
 		IgnoredField: "The installer will ignore or refuse a field",
 		NotEnforced:  "An entry has no effect",
 		BroadRange:   "A sensitive port admits a very large range",

@@ -25,7 +25,7 @@ type target struct {
 
 // start is what undo's guards need to know of a target as it was before the run.
 type start struct {
-	// Digest covers its ingress rules.
+	// Digest covers who it admitted.
 	Digest string `json:"digest"`
 	// Ports holds the ports of the access lists. One that admitted no one from outside is marked as unused.
 	Ports []plan.Port `json:"ports,omitzero"`
@@ -142,13 +142,14 @@ func names(rules []rule.Rule) []string {
 }
 
 func startOf(e *plan.Edit) *start {
-	s := &start{Digest: digest(e.Before)}
+	s := &start{}
 	for _, port := range e.Watched {
 		if port.List != "" {
-			port.Unused = !slices.ContainsFunc(e.Before.Admit(port.Traffic, port.Host), rule.Permit.FromOutside)
+			port.Unused = port.Watch == plan.Optional || !slices.ContainsFunc(e.Before.Admit(port.Traffic, port.Host), rule.Permit.FromOutside)
 			s.Ports = append(s.Ports, port)
 		}
 	}
+	s.Digest = s.digest(e.Before)
 	for i := range e.After.Rules {
 		if r := &e.After.Rules[i]; r.Status == rule.Reserved && !r.Fixed && !r.Egress && !r.Source().Internal() {
 			s.Reserved = append(s.Reserved, cmp.Or(r.ID, r.SourceText())) // An entry of a plain list is its own ID.
@@ -157,11 +158,15 @@ func startOf(e *plan.Edit) *start {
 	return s
 }
 
-// digest is equal for targets that admit the same addresses. It leaves groups out, whose IDs change when they come back.
-func digest(t *rule.Target) string {
+// digest is equal for targets that admit the same addresses on the sensitive ports. It leaves groups out, whose IDs
+// change when they come back.
+func (s *start) digest(t *rule.Target) string {
+	ports := (&plan.Claim{Watched: s.Ports}).Sensitive()
 	var lines []string
 	for i := range t.Rules {
-		if r := &t.Rules[i]; !r.Egress && r.Source().Kind != rule.Group {
+		r := &t.Rules[i]
+		sensitive := slices.ContainsFunc(ports, func(port plan.Port) bool { return r.Matches(port.Traffic) })
+		if sensitive && !r.Egress && r.Source().Kind != rule.Group {
 			lines = append(lines, r.Meaning())
 		}
 	}

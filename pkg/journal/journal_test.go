@@ -224,6 +224,8 @@ func TestSelect(t *testing.T) {
 			apart: 2 * retryWithin, want: "c " + a + " c " + b},
 		"a name in two namespaces is ambiguous": {runs: [][]*Entry{{adding("prod/c", a), adding("staging/c", b)}},
 			choice: Choice{Name: "c"}, want: "c may mean prod/c or staging/c"},
+		"also in two runs": {runs: [][]*Entry{{adding("prod/c", a)}, {adding("staging/c", b)}},
+			choice: Choice{Name: "c"}, want: "c may mean prod/c or staging/c"},
 		"a namespace chooses": {runs: [][]*Entry{{adding("prod/c", a), adding("staging/c", b)}},
 			choice: Choice{Name: "c", Namespace: "staging"}, want: "c " + b},
 	} {

@@ -46,7 +46,7 @@ func (r *Reversal) NewStates(p plan.Plan) plan.Plan {
 	}
 	return slices.DeleteFunc(slices.Clone(p), func(e plan.Edit) bool {
 		was := starts[e.Target.Lookup()]
-		return was == nil || was.Digest == digest(e.After)
+		return was == nil || was.Digest == was.digest(e.After)
 	})
 }
 

@@ -62,7 +62,7 @@ func Select(ctx context.Context, store Store, choice Choice) (*Selection, error)
 		default:
 			s.visit(run)
 		}
-		if s.Runs != nil && len(s.open) == 0 {
+		if s.Runs != nil && len(s.open) == 0 && !s.mayBeAmbiguous() {
 			break
 		}
 	}
@@ -106,6 +106,8 @@ type selector struct {
 	unreadable error
 
 	undone map[undoneEntry]bool
+	// namespaces holds those in which the caller has synced a cluster of the name.
+	namespaces []string
 	// newer holds the runs after a named one, among which its retry may be.
 	newer []*Run
 	// chains holds the entries to reverse, newest first. open holds the clusters whose chain may go further back.
@@ -113,8 +115,16 @@ type selector struct {
 	open   map[Key]bool
 }
 
+// mayBeAmbiguous reports whether an older run may have a cluster of the same name in another namespace.
+func (s *selector) mayBeAmbiguous() bool {
+	return s.RunID == "" && s.Namespace == "" && s.namespaces != nil
+}
+
 func (s *selector) visit(run *Run) {
 	for _, e := range run.Clusters {
+		if e.Name == s.Name && e.Namespace != "" && s.takes(e) && s.means(run) {
+			s.namespaces = append(s.namespaces, e.Namespace)
+		}
 		for _, id := range e.Undoes {
 			s.undone[undoneEntry{id, e.Key()}] = s.undone[undoneEntry{id, e.Key()}] || e.Complete
 		}
@@ -194,6 +204,9 @@ func (s *selector) extend(run *Run) {
 
 func (s *selector) finish() (*Selection, error) {
 	names := map[string]bool{}
+	for _, namespace := range s.namespaces {
+		names[namespace+"/"+s.Name] = true
+	}
 	for key, chain := range s.chains {
 		names[cmp.Or(chain[0].entry.Namespace, "default")+"/"+chain[0].entry.Name] = true
 		// Reversing twice could remove what someone has put back on purpose.

@@ -120,10 +120,8 @@ func (s *Shared) Last(ctx context.Context, cluster Key) (*Run, error) {
 func (s *Shared) Runs(ctx context.Context, since time.Time) iter.Seq2[*Run, error] {
 	return func(yield func(*Run, error) bool) {
 		var items []item
-		own := map[string]bool{}
 		for run, err := range s.home.Runs(ctx, since) {
 			if err == nil && run.SharedIn == s.location {
-				own[run.ID] = true
 				items = append(items, item{time: run.Time, runs: []*Run{run}})
 			}
 		}
@@ -131,11 +129,8 @@ func (s *Shared) Runs(ctx context.Context, since time.Time) iter.Seq2[*Run, erro
 		if err != nil && !yield(nil, fmt.Errorf("%w: %s: %w", ErrDown, s.location, err)) {
 			return
 		}
-		for _, it := range shared {
-			if !own[strings.TrimSuffix(it.key, extension)] {
-				items = append(items, it)
-			}
-		}
+		// Of two copies of a run, the first counts. The other is read all the same, so that damage to it is noticed.
+		items = append(items, shared...)
 		slices.SortStableFunc(items, func(a, b item) int { return b.time.Compare(a.time) })
 		var files folder
 		if err == nil {

@@ -64,24 +64,25 @@ func saving(location string, err error) error {
 	return fmt.Errorf("saving the record in %s: %w", location, err)
 }
 
-// OrElse returns a store that saves in another if it cannot save itself. A journal that someone was handed may be
-// read-only, and that must not stop them from going back.
-func OrElse(store, other Store) Store { return fallback{store, other} }
-
-type fallback struct {
+// Copied is a store whose runs are also saved in the user's own folder, so that a plain undo finds the last of them.
+type Copied struct {
 	Store
-	other Store
+	Home *Home
+	// Either makes one of the two enough. A journal that someone was handed may be read-only, and that must not stop
+	// them from going back.
+	Either bool
 }
 
-func (f fallback) Save(ctx context.Context, run *Run) (Receipt, error) {
-	receipt, err := f.Store.Save(ctx, run)
-	if err == nil {
-		return receipt, nil
-	}
-	receipt, errOther := f.other.Save(ctx, run)
-	if errOther != nil {
+// Save implements Store.
+func (c Copied) Save(ctx context.Context, run *Run) (Receipt, error) {
+	receipt, err := c.Store.Save(ctx, run)
+	if err != nil && !c.Either {
 		return receipt, err
 	}
-	receipt.Warning = fmt.Errorf("this run is on record only in %s: %w", receipt.Location, err)
-	return receipt, nil
+	own, errOwn := c.Home.Save(ctx, run)
+	if err == nil || errOwn != nil {
+		return receipt, err
+	}
+	own.Warning = fmt.Errorf("this run is on record only in %s: %w", own.Location, err)
+	return own, nil
 }

@@ -19,6 +19,10 @@ type Claim struct {
 	Reserved []rule.Rule
 	// Watched holds the ports that guards and findings watch.
 	Watched []Port
+	// Inherited holds the watched ports of the other groups that hosts carry along with this one.
+	Inherited []Port
+	// ReadOnly marks a target that is not the installer's. It is judged, and never written.
+	ReadOnly bool
 	// Order lists rule names in the order that the installer expects, ahead of all other rules.
 	Order []string
 
@@ -102,6 +106,64 @@ type Port struct {
 	Field string `json:"-"`
 	// Unused means that today's topology sends the list elsewhere.
 	Unused bool `json:"unused,omitzero"`
+	// Watch is Guarded for nearly every port.
+	Watch Watch `json:"-"`
+}
+
+// Watch says how closely a port is watched.
+type Watch int
+
+const (
+	// Guarded is a way in, which must admit its list and no one else, and must not be shut by accident.
+	Guarded Watch = iota
+	// Behind is guarded, but is no way in by itself: people reach it through a load balancer.
+	Behind
+	// Optional must admit no one beyond its list, and may be shut.
+	Optional
+	// Unlisted has no list to compare with. It only must not admit everyone.
+	Unlisted
+)
+
+// Guards returns the list that guards the port, or that an annotation would mean by its number.
+func (p Port) Guards() List {
+	switch {
+	case p.List == "" && p.Traffic == rule.TCPPort(22):
+		return SSH
+	case p.List == "" && p.Traffic == rule.TCPPort(6443):
+		return API
+	}
+	return p.List
+}
+
+// Service names what is behind the port.
+func (p Port) Service() string {
+	if p.List != "" {
+		return p.List.Service()
+	}
+	for _, service := range rule.Sensitive {
+		if service.Traffic == p.Traffic {
+			return service.Name
+		}
+	}
+	return p.Traffic.String()
+}
+
+// Sensitive returns the target's sensitive ports: those that are watched, and those that are sensitive everywhere.
+func (c *Claim) Sensitive() []Port {
+	ports := append(make([]Port, 0, len(c.Watched)+len(rule.Sensitive)), c.Watched...)
+	add := func(port Port) {
+		if !slices.ContainsFunc(ports, func(p Port) bool { return p.Traffic == port.Traffic }) {
+			ports = append(ports, port)
+		}
+	}
+	for _, port := range c.Inherited {
+		port.Unused = true
+		add(port)
+	}
+	for _, service := range rule.Sensitive {
+		add(Port{Traffic: service.Traffic})
+	}
+	return ports
 }
 
 // Wanted returns the target as it would be with only the claim's rules in it.

@@ -14,6 +14,9 @@ type Exceptions struct {
 	Keep []string
 	// Remove rules are stale although they would be foreign.
 	Remove []string
+	// CloseWorld, if set, also makes stale the foreign rules that open a sensitive port to everyone, for each port that it
+	// returns true for.
+	CloseWorld func(Port) bool
 }
 
 // nameSet holds rule IDs and names, which ignore case.
@@ -37,22 +40,31 @@ func classify(c *Claim, desired map[rule.Key]*rule.Rule, exceptions Exceptions) 
 	}
 	keep, remove, ids := newNameSet(exceptions.Keep), newNameSet(exceptions.Remove), newNameSet(c.Scope.IDs)
 
+	if c.ReadOnly {
+		remove = nil
+	}
+	marked := acceptedByMark(c)
+
 	rules := slices.Clone(c.Target.Rules)
 	for i := range rules {
 		r := &rules[i]
 		want, isDesired := desired[r.Key()]
-		kept := accepted(r) || keep.has(r)
+		kept := marked[i] || keep.has(r)
+		reservation := reserved[r.Key()]
+		if reservation != nil && reservation.Origin.ByDescription && (isDesired || remove.has(r) || keep.has(r)) {
+			reservation = nil
+		}
 		switch {
 		case r.Fixed:
 			r.Status = rule.Reserved
-		case reserved[r.Key()] != nil:
-			r.Status, r.Origin = rule.Reserved, reserved[r.Key()].Origin
-		case isDesired && (!kept || r.Same(want)):
+		case reservation != nil:
+			r.Status, r.Origin = rule.Reserved, reservation.Origin
+		case isDesired && (!kept || remove.has(r) || r.Same(want)):
 			r.Status, r.Origin = rule.Wanted, want.Origin
+		case remove.has(r):
+			r.Status, r.Origin = rule.Stale, rule.Origin{Reason: "named for removal", Selected: true}
 		case kept:
 			r.Status = rule.Accepted
-		case remove.has(r):
-			r.Status, r.Origin.Reason = rule.Stale, "named for removal"
 		case ids.has(r) || c.Scope.owns(r):
 			r.Status, r.Origin.Reason = rule.Stale, c.Scope.reason(r)
 		default:
@@ -61,7 +73,10 @@ func classify(c *Claim, desired map[rule.Key]*rule.Rule, exceptions Exceptions) 
 	}
 	if c.Scope.Shared != nil {
 		c.Scope.claimCompanions(rules)
-		c.Scope.Shared.spare(rules, remove)
+		c.Scope.Shared.spare(rules)
+	}
+	if exceptions.CloseWorld != nil && !c.ReadOnly {
+		closeWorld(c, rules, exceptions.CloseWorld)
 	}
 	return rules
 }
@@ -98,13 +113,14 @@ func (s *Scope) reason(r *rule.Rule) string {
 
 // spare keeps the stale rules while another cluster, whose spec we do not have, uses the group. A group holds each rule
 // once, so that cluster may depend on a rule that has our mark.
-func (s *Shared) spare(rules []rule.Rule, remove nameSet) {
+func (s *Shared) spare(rules []rule.Rule) {
 	if len(s.Others) == 0 {
 		return
 	}
 	for i := range rules {
-		if r := &rules[i]; r.Status == rule.Stale && !remove.has(r) {
+		if r := &rules[i]; r.Status == rule.Stale && !r.Origin.Selected {
 			r.Status = rule.Shared
+			r.Origin.Reason = strings.Join(s.Others, " or ")
 		}
 	}
 }

@@ -79,7 +79,7 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 		switch {
 		case r.Status == rule.Stale:
 			e.change(Change{Kind: RemoveRule, Before: r, Reason: r.Origin.Reason})
-		case r.Status == rule.Wanted && live[r.Key()] != r && c.Scope.owns(r) && !accepted(r):
+		case r.Status == rule.Wanted && live[r.Key()] != r && c.Scope.owns(r) && !hasIgnoreMark(r):
 			e.change(Change{Kind: RemoveRule, Before: r, Reason: "repeats another rule", Duplicate: true})
 		case r.Status == rule.Wanted && c.Scope.drifted(r, want):
 			e.change(Change{Kind: UpdateRule, Before: r, After: want, Reason: want.Origin.Reason})
@@ -112,8 +112,6 @@ func withStatus(r rule.Rule, status rule.Status) rule.Rule {
 	r.Status = status
 	return r
 }
-
-func accepted(r *rule.Rule) bool { return strings.Contains(r.Description, rule.IgnoreMark) }
 
 func groupChange(c *Claim) (Change, bool) {
 	switch {

@@ -106,7 +106,7 @@ func (p *Progress) TakeBack(next Plan) Plan {
 		for i := range rules {
 			rules[i].ID = ""
 			rules[i].Status = ""
-			rules[i].Origin.Reason = "put back, or no one would get in"
+			rules[i].Origin = rule.Origin{Reason: "put back, or no one would get in"}
 		}
 		return rules
 	})
@@ -122,7 +122,7 @@ func addOnly(next Plan, rules func(*Edit) []rule.Rule) Plan {
 		}
 		live := rule.ByKey(e.Target.Rules)
 		missing := slices.DeleteFunc(rules(e), func(r rule.Rule) bool { return live[r.Key()] != nil })
-		claims = append(claims, Claim{Target: e.Target, Desired: missing, Watched: e.Watched, Order: e.Order})
+		claims = append(claims, Claim{Target: e.Target, Desired: missing, Watched: e.Watched, Inherited: e.Inherited, Order: e.Order})
 	}
 	return Compute(claims, Exceptions{})
 }

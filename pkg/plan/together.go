@@ -75,6 +75,7 @@ func Rivals(plans []Plan) map[int]Rivalry {
 			e := &p[k]
 			other, taken := first[e.Target.Place()]
 			switch {
+			case e.ReadOnly:
 			case !taken:
 				first[e.Target.Place()] = claimant{i, e}
 			case e.undoes(other.edit) || other.edit.undoes(e):

@@ -31,8 +31,10 @@ func asItIs(p plan.Plan) plan.Plan {
 }
 
 // Audit judges the firewall as it is, and lists who reaches each sensitive port.
-func Audit(c *spec.Cluster, l *spec.Layout, p plan.Plan) ([]Access, []finding.Finding) {
-	findings := slices.Concat(c.Findings, l.Findings, exposureFindings(exposures(asItIs(p), false), &c.Settings), bypasses(p), blocked(p))
+func Audit(c *spec.Cluster, v View) ([]Access, []finding.Finding) {
+	p, l := v.Plan, v.Layout
+	open := exposureFindings(exposures(asItIs(p).ByDoor(l.Doors), false), &c.Settings, rule.Foreign, rule.Shared, rule.Reserved)
+	findings := slices.Concat(open, liveFindings(c, v, v.doors()))
 	var all []Access
 	for i := range p {
 		e := &p[i]
@@ -43,7 +45,7 @@ func Audit(c *spec.Cluster, l *spec.Layout, p plan.Plan) ([]Access, []finding.Fi
 			source  rule.Source
 		}
 		listed := map[row]bool{} // the ports of an NSG repeat for each group of hosts
-		for _, port := range watched(e) {
+		for _, port := range e.Sensitive() {
 			admitted := e.Before.Admit(port.Traffic, port.Host)
 			slices.SortStableFunc(admitted, func(a, b rule.Permit) int { return a.Source.Compare(b.Source) })
 			if len(admitted) == 0 && port.List != "" && !port.Unused {
@@ -52,12 +54,12 @@ func Audit(c *spec.Cluster, l *spec.Layout, p plan.Plan) ([]Access, []finding.Fi
 			for _, g := range admitted {
 				if key := (row{port.Traffic, g.Rule, g.Source}); !listed[key] {
 					listed[key] = true
-					all = append(all, Access{serviceOf(port), port.Traffic, e.Target, g, g.Rule != nil && removed(g, after)})
+					all = append(all, Access{port.Service(), port.Traffic, e.Target, g, g.Rule != nil && removed(g, after)})
 				}
 			}
 			for _, g := range admitted.Where(func(g rule.Permit) bool { return g.Rule != nil }).Beyond(e.After.Admit(port.Traffic, port.Host)) {
 				findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: port.Field,
-					Message: fmt.Sprintf("%s still reaches %s; run %s", g.Who(), serviceOf(port), spec.SyncCommand(c))})
+					Message: fmt.Sprintf("%s still reaches %s; run %s", g.Who(), port.Service(), spec.SyncCommand(c))})
 			}
 		}
 	}
@@ -78,13 +80,9 @@ func removed(g rule.Permit, after map[rule.Key]*rule.Rule) bool {
 
 // From lists each rule that lets some of a range in today, on any port. A rule that opens no port counts only if it
 // singles the range out: Calico's IP-in-IP rule would otherwise answer for every address.
-func From(l *spec.Layout, p plan.Plan, from netip.Prefix) []Access {
-	edits := slices.Clone(p)
-	for _, t := range l.LeftBehind {
-		if !slices.ContainsFunc(p, func(e plan.Edit) bool { return e.Target == t }) {
-			edits = append(edits, plan.Compute([]plan.Claim{{Target: t}}, plan.Exceptions{})...)
-		}
-	}
+// The findings say what could not be read, through which the range may get in as well.
+func From(c *spec.Cluster, v View, from netip.Prefix) ([]Access, []finding.Finding) {
+	edits := v.Plan
 	who := rule.SetOf(from)
 	var all []Access
 	for i := range edits {
@@ -105,15 +103,16 @@ func From(l *spec.Layout, p plan.Plan, from netip.Prefix) []Access {
 			}
 		}
 	}
-	return all
+	unknown := slices.DeleteFunc(slices.Clone(v.Layout.Findings), func(f finding.Finding) bool { return f.ID != finding.Unverified })
+	return all, locate(c, append(unknown, unverified(v, true)...))
 }
 
 // services names the sensitive ports within some traffic.
 func services(e *plan.Edit, traffic rule.Traffic) string {
 	var names []string
-	for _, port := range watched(e) {
-		if port.Traffic.Overlaps(traffic) && !slices.Contains(names, serviceOf(port)) {
-			names = append(names, serviceOf(port))
+	for _, port := range e.Sensitive() {
+		if port.Traffic.Overlaps(traffic) && !slices.Contains(names, port.Service()) {
+			names = append(names, port.Service())
 		}
 	}
 	return some(names)

@@ -19,7 +19,9 @@ func TestAuditAgainstAModel(t *testing.T) {
 	property.Check(t, func(t *rapid.T) {
 		target := property.Firewall().Draw(t, "firewall")
 		p := plan.Compute([]plan.Claim{{Target: target}}, plan.Exceptions{})
-		table, _ := policy.Audit(&spec.Cluster{Object: &document.Object{}}, &spec.Layout{}, p)
+		c := &spec.Cluster{Object: &document.Object{}}
+		view := policy.View{Layout: &spec.Layout{}, Plan: p}
+		table, _ := policy.Audit(c, view)
 		for _, addr := range property.Addresses() {
 			host := netip.PrefixFrom(addr, addr.BitLen())
 			listed := slices.ContainsFunc(table, func(a policy.Access) bool { return a.Service == "SSH" && a.Addresses.Overlaps(rule.SetOf(host)) })
@@ -28,7 +30,7 @@ func TestAuditAgainstAModel(t *testing.T) {
 			}
 
 			// With --from, a rule is listed just if it would let the address in were it the only Allow.
-			ways := policy.From(&spec.Layout{}, p, host)
+			ways, _ := policy.From(c, view, host)
 			denies := slices.DeleteFunc(slices.Clone(target.Rules), func(r rule.Rule) bool { return !r.Deny })
 			for _, r := range target.Rules {
 				want := false

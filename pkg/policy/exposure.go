@@ -13,41 +13,6 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
-// watched returns the sensitive ports of a target: its ports, and the fixed ones that no port is.
-func watched(e *plan.Edit) []plan.Port {
-	ports := append(make([]plan.Port, 0, len(e.Watched)+len(rule.Sensitive)), e.Watched...)
-	for _, service := range rule.Sensitive {
-		if !slices.ContainsFunc(e.Watched, func(d plan.Port) bool { return d.Traffic == service.Traffic }) {
-			ports = append(ports, plan.Port{Traffic: service.Traffic})
-		}
-	}
-	return ports
-}
-
-// listOf returns the list that guards a port, or that an annotation would mean by its port.
-func listOf(d plan.Port) plan.List {
-	switch {
-	case d.List == "" && d.Traffic == rule.TCPPort(22):
-		return plan.SSH
-	case d.List == "" && d.Traffic == rule.TCPPort(6443):
-		return plan.API
-	}
-	return d.List
-}
-
-// serviceOf names what is behind a port.
-func serviceOf(d plan.Port) string {
-	if d.List != "" {
-		return d.List.Service()
-	}
-	for _, service := range rule.Sensitive {
-		if service.Traffic == d.Traffic {
-			return service.Name
-		}
-	}
-	return d.Traffic.String()
-}
-
 // exposure is a sensitive port that admits everyone, or very many, in one address family.
 type exposure struct {
 	id     finding.ID
@@ -67,8 +32,8 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 		if !slices.ContainsFunc(e.After.Rules, mayBeWide(len(e.After.Rules))) {
 			continue
 		}
-		for _, port := range watched(e) {
-			admitted := e.After.Admit(port.Traffic, port.Host)
+		for _, port := range e.Sensitive() {
+			admitted := slices.DeleteFunc(e.After.Admit(port.Traffic, port.Host), func(g rule.Permit) bool { return forOneService(g, port) })
 			if len(admitted) == 0 {
 				continue
 			}
@@ -81,12 +46,43 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 				if !test(addresses, family) || onlyNew && !widens(e, port, family, test) {
 					continue
 				}
-				widest := widestPermit(admitted, family)
+				widest := widestPermit(culprits(admitted, family, test), family)
 				found = append(found, exposure{id, e.Target, port, widest, test(widest.Addresses, family)})
 			}
 		}
 	}
 	return found
+}
+
+// forOneService reports whether a permit is a Service's own node port, which is meant to be open. A controller's rule
+// may span the ports of several Services, but one that spans most node ports opens them as a whole.
+func forOneService(g rule.Permit, port plan.Port) bool {
+	if port.List != plan.NodePorts || g.Rule.Status != rule.Reserved || !g.Rule.Origin.ByDescription {
+		return false
+	}
+	first, last := port.Traffic.Ports.Bounds()
+	open := 0
+	for _, traffic := range g.Rule.AllTraffic() {
+		from, to := traffic.Ports.Bounds()
+		open += max(0, min(to, last)-max(from, first)+1)
+	}
+	return open == 1 || 2*open <= last-first
+}
+
+// culprits returns the permits to blame for an exposure. Those that the user has to answer for come first, so that a
+// rule which is accepted hides no other.
+func culprits(admitted rule.Admission, family rule.Family, test func(rule.Set, rule.Family) bool) rule.Admission {
+	for _, statuses := range [][]rule.Status{
+		{rule.Wanted},
+		{rule.Stale, rule.Foreign, rule.Shared},
+		{rule.Wanted, rule.Stale, rule.Foreign, rule.Shared},
+		{rule.Wanted, rule.Stale, rule.Foreign, rule.Shared, rule.Reserved},
+	} {
+		if some := admitted.Where(hasStatus(statuses...)); test(some.Addresses(), family) {
+			return some
+		}
+	}
+	return admitted
 }
 
 // mayBeWide returns a test that some rule must pass if that many rules are to admit a broad range between them.
@@ -115,16 +111,32 @@ func widestPermit(admitted rule.Admission, family rule.Family) rule.Permit {
 
 // allowName is how the allow-world annotation names the port.
 func (x exposure) allowName() string {
-	return cmp.Or(string(listOf(x.port)), x.port.Traffic.PortText())
+	return cmp.Or(string(x.port.Guards()), x.port.Traffic.PortText())
 }
 
 func (x exposure) allowed(s *spec.Settings) bool {
-	return s.AllowWorld.Covers(listOf(x.port), x.port.Traffic) || s.AllowWorld.BuiltIn && x.builtIn()
+	return s.AllowWorld.Covers(x.port.Guards(), x.port.Traffic) || s.AllowWorld.BuiltIn && x.builtIn()
 }
 
 // builtIn reports whether the cause is a rule that the installer adds whatever the spec says.
 func (x exposure) builtIn() bool {
-	return x.widest.Rule.Status == rule.Reserved && x.widest.Rule.Origin.Implied != ""
+	return x.widest.Rule.Origin.BuiltIn
+}
+
+// advice says what to do about a rule that no edit of the spec removes.
+func (x exposure) advice() string {
+	origin := x.widest.Rule.Origin
+	name := x.allowName()
+	if origin.BuiltIn {
+		name = spec.BuiltIn
+	}
+	switch {
+	case origin.Advice != "":
+		return fmt.Sprintf("; %s, or accept it with %s=%s", origin.Advice, spec.AllowWorld, name)
+	case origin.BuiltIn:
+		return fmt.Sprintf("; accept it with %s=%s", spec.AllowWorld, name)
+	}
+	return ""
 }
 
 func (x exposure) subject() string {
@@ -134,9 +146,9 @@ func (x exposure) subject() string {
 	case r.Origin.Implied != "":
 		subject = r.Origin.Implied
 	case r.Origin.Field == "" && x.target.EmptyIsOpen && x.widest.Source.Kind == rule.Anyone:
-		subject = "the empty list of listener " + x.target.Name
+		subject = fmt.Sprintf("the empty list of %s %s", x.target.Kind, x.target.Name)
 	case r.Origin.Field == "":
-		subject = fmt.Sprintf("%s in %s on %s", subject, r.Label(), x.target.Name)
+		subject = fmt.Sprintf("%s in %s on %s", subject, r.Label(), cmp.Or(r.In, x.target.Name))
 	case r.Name != "":
 		subject += " in rule " + r.Name
 	}
@@ -146,20 +158,22 @@ func (x exposure) subject() string {
 	return subject
 }
 
-// exposureFindings gives one finding for each cause, however many ports and targets it opens.
-func exposureFindings(found []exposure, s *spec.Settings) []finding.Finding {
+// exposureFindings gives one finding for each cause, however many ports and targets it opens. A port that is open
+// to everyone through a rule with one of the lasting statuses is still open after a sync.
+func exposureFindings(found []exposure, s *spec.Settings, lasting ...rule.Status) []finding.Finding {
 	var causes []finding.Finding
 	services, advice := map[finding.Finding][]string{}, map[finding.Finding]string{}
 	for _, x := range found {
 		cause := finding.Finding{ID: x.id, Field: x.widest.Rule.Origin.Field, Message: x.subject(),
 			Accepted: x.allowed(s) || x.widest.Rule.Status == rule.Accepted}
+		cause.Open = x.id == finding.WorldOpen && !cause.Accepted && slices.Contains(lasting, x.widest.Rule.Status)
 		if services[cause] == nil {
 			causes = append(causes, cause)
 		}
-		if x.builtIn() && !cause.Accepted {
-			advice[cause] = fmt.Sprintf("; accept it with %s=%s", spec.AllowWorld, spec.BuiltIn)
+		if !cause.Accepted {
+			advice[cause] = x.advice()
 		}
-		if service := serviceOf(x.port); !slices.Contains(services[cause], service) {
+		if service := x.port.Service(); !slices.Contains(services[cause], service) {
 			services[cause] = append(services[cause], service)
 		}
 	}

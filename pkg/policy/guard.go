@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -47,49 +48,106 @@ type Overrides struct {
 	RequireAccess                                           []netip.Prefix
 }
 
-// Guards returns what must stop a plan before its first write, quotas aside.
-func Guards(c *spec.Cluster, p plan.Plan, o Overrides) []Refusal {
-	if p.Empty() || c.Settings.ReportOnly {
+// Guards returns what must stop a plan before it is written, quotas aside.
+func Guards(c *spec.Cluster, v View, o Overrides) []Refusal {
+	if c.Settings.ReportOnly {
 		return nil
 	}
-	var refusals refusals
-	if c.Unmanaged != "" && !o.IncludeUnmanaged {
-		refusals.add(GuardUnmanaged, "the cluster is %s, so it is left alone; pass --include-unmanaged to write it anyway", c.Unmanaged)
+	var all refusals
+	all.requireAccess(v, o.RequireAccess, "--require-access")
+	all.requireAccess(v, c.Settings.RequireAccess, spec.RequireAccess)
+	if v.Plan.Empty() {
+		return all
 	}
-	for _, list := range plan.Lists {
-		all := accessOf(p, list)
-		if all.closes() && !o.AllowLockout && !c.Settings.AllowLockout.Covers(list, all.port().Traffic) {
-			refusals.add(GuardLockout, "%s would let no one reach %s; if that is on purpose, pass --allow-lockout or set the annotation %s=%s",
-				all.port().Field, list.Service(), spec.AllowLockout, list)
-		}
-		for _, lost := range all.cutsOff(o.RequireAccess) {
-			refusals.add(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from --require-access", lost, list.Service(), all.port().Field)
-		}
-		for _, lost := range all.cutsOff(c.Settings.RequireAccess) {
-			refusals.add(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from %s", lost, list.Service(), all.port().Field, spec.RequireAccess)
-		}
+	if why := cmp.Or(c.Unmanaged, v.Layout.Unmanaged); why != "" && !o.IncludeUnmanaged {
+		all.add(GuardUnmanaged, "the cluster is %s, so it is left alone; pass --include-unmanaged to write it anyway", why)
 	}
-	for _, x := range slices.Concat(exposures(p, true), exposures(widenedDefaults(p), true)) {
-		if x.id == finding.WorldOpen && !o.AllowWorld && !x.allowed(&c.Settings) {
-			refusals.add(GuardWorld, "%s would open %s to everyone; if that is on purpose, pass --allow-world or set the annotation %s=%s",
-				x.subject(), serviceOf(x.port), spec.AllowWorld, x.allowName())
-		}
+	if !o.AllowLockout {
+		all.lockout(c, v)
 	}
-	return refusals
+	if !o.AllowWorld {
+		all.world(c, v)
+	}
+	return all
 }
 
-// widenedDefaults returns, each as an edit by itself, the live rules that an installer's default would overwrite. No one
-// asked for that, so it needs the flag even where another rule hides the effect today.
-func widenedDefaults(p plan.Plan) []plan.Edit {
-	var edits []plan.Edit
-	for i := range p {
-		for _, c := range p[i].Changes {
-			if c.Kind == plan.UpdateRule && c.After.Origin.Implied != "" {
-				edits = append(edits, plan.Edit{Claim: p[i].Claim, Before: c.Target.With([]rule.Rule{*c.Before}), After: c.Target.With([]rule.Rule{*c.After})})
+// lockout reads each list, and the addresses of the cluster's own nodes. The risk is losing the way in.
+func (all *refusals) lockout(c *spec.Cluster, v View) {
+	for _, list := range plan.Lists {
+		access := accessOf(v.Plan, list)
+		if len(access) == 0 || c.Settings.AllowLockout.Covers(list, access.port().Traffic) {
+			continue
+		}
+		if access.closes(defends(c, list)) {
+			all.add(GuardLockout, "%s would let no one reach %s; if that is on purpose, pass --allow-lockout or set the annotation %s=%s, "+
+				"or name a rule that was added by hand in --remove-rule", access.port().Field, list.Service(), spec.AllowLockout, list)
+		}
+		if list != plan.API {
+			continue
+		}
+		var nodes []rule.Set
+		for _, source := range v.Layout.Nodes {
+			nodes = append(nodes, v.Snapshot.Lists[source.ID])
+		}
+		if cutOff := rule.Union(nodes...).Intersect(access.lost()); !cutOff.Empty() {
+			all.add(GuardLockout, "the cluster's own nodes reach the API from %s, and would be cut off; list that in %s, or pass --allow-lockout",
+				cutOff, access.port().Field)
+		}
+	}
+}
+
+// requireAccess demands that each range gets in afterwards: at every door where it does now, and at least on SSH or the API.
+func (all *refusals) requireAccess(v View, required []netip.Prefix, where string) {
+	if len(required) == 0 {
+		return
+	}
+	doors := v.doors()
+	cut := map[netip.Prefix]bool{}
+	for _, list := range plan.Lists {
+		access := accessOf(doors, list)
+		for _, lost := range access.cutsOff(required) {
+			cut[lost] = true
+			all.add(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from %s", lost, list.Service(), access.port().Field, where)
+		}
+	}
+	admitted := rule.Union(accessOf(doors, plan.SSH).admitted(), accessOf(doors, plan.API).admitted())
+	for _, p := range required {
+		if !cut[p] && !admitted.Covers(rule.SetOf(p)) {
+			all.add(GuardRequireAccess, "%s would reach neither SSH nor the API; check the lists for a typo, or remove it from %s", p, where)
+		}
+	}
+}
+
+// world reads each target and each door, since ranges in two groups of a host can add up to everyone. A list that could
+// not be read may hold everyone too.
+func (all *refusals) world(c *spec.Cluster, v View) {
+	edits := v.Plan
+	if v.Layout.Doors != nil {
+		edits = slices.Concat(edits, v.doors())
+	}
+	for _, x := range exposures(edits, true) {
+		if x.id == finding.WorldOpen && !x.allowed(&c.Settings) {
+			all.add(GuardWorld, "%s would open %s to everyone; if that is on purpose, pass --allow-world or set the annotation %s=%s",
+				x.subject(), x.port.Service(), spec.AllowWorld, x.allowName())
+		}
+	}
+	all.unreadLists(v, c.Settings.AllowWorld)
+}
+
+func (all *refusals) unreadLists(v View, allowed spec.Allowance) {
+	for i := range v.Plan {
+		for _, change := range v.Plan[i].Changes {
+			if change.After == nil || v.unread(change.After.Source()) == nil {
+				continue
+			}
+			for _, port := range v.Plan[i].Sensitive() {
+				if source := change.After.Source(); change.After.Matches(port.Traffic) && !allowed.Covers(port.Guards(), port.Traffic) {
+					all.add(GuardWorld, "%s may hold everyone, and could not be read: %v; pass --allow-world to add it all the same",
+						source, v.unread(source))
+				}
 			}
 		}
 	}
-	return edits
 }
 
 // OverQuota returns a refusal if the additions do not fit.

@@ -3,13 +3,16 @@ package policy
 import (
 	"net/netip"
 	"slices"
+	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
 // portAccess is who gets through one port of a list, before and after an edit.
 type portAccess struct {
+	target        *rule.Target
 	port          plan.Port
 	before, after rule.Admission
 }
@@ -21,7 +24,7 @@ func accessOf(edits []plan.Edit, list plan.List) listAccess {
 	for i := range edits {
 		for _, port := range edits[i].Watched {
 			if port.List == list {
-				all = append(all, portAccess{port, edits[i].Before.Admit(port.Traffic, port.Host), edits[i].After.Admit(port.Traffic, port.Host)})
+				all = append(all, portAccess{edits[i].Target, port, edits[i].Before.Admit(port.Traffic, port.Host), edits[i].After.Admit(port.Traffic, port.Host)})
 			}
 		}
 	}
@@ -35,21 +38,94 @@ func ofList(g rule.Permit) bool {
 
 // port returns a port by which to name the list, in use today if there is one.
 func (all listAccess) port() plan.Port {
-	return all[max(0, slices.IndexFunc(all, func(p portAccess) bool { return !p.port.Unused }))].port
+	return all[max(0, slices.IndexFunc(all, func(p portAccess) bool { return !p.port.Unused && p.port.Watch != plan.Behind }))].port
 }
 
-// closes reports whether a list that admits someone would admit no one, altogether or at a port that is in use.
-// Foreign rules do not count: the risk is a list lost to a typo or a file that was cut short.
-func (all listAccess) closes() bool {
+// closes reports whether a list that admits someone would admit no one, altogether or at a port that is in use. Of those
+// who get in now, only the defended count. Foreign rules never do: the risk is a list lost to a typo or a file that was
+// cut short.
+func (all listAccess) closes(defended func(portAccess, rule.Permit) bool) bool {
 	var anyBefore, anyAfter bool
 	for _, p := range all {
-		before, after := slices.ContainsFunc(p.before, ofList), slices.ContainsFunc(p.after, ofList)
+		if p.port.Watch == plan.Optional || p.port.Watch == plan.Unlisted {
+			continue
+		}
+		before := slices.ContainsFunc(p.before, func(g rule.Permit) bool { return ofList(g) && defended(p, g) })
+		after := slices.ContainsFunc(p.after, func(g rule.Permit) bool { return ofList(g) || g.Rule.Origin.BuiltIn && g.Addresses.World(rule.IPv4) })
 		if before && !after && !p.port.Unused {
 			return true
 		}
-		anyBefore, anyAfter = anyBefore || before, anyAfter || after
+		anyBefore = anyBefore || before
+		anyAfter = anyAfter || after && p.port.Watch != plan.Behind
 	}
 	return anyBefore && !anyAfter
+}
+
+// everyone defends all who get in.
+func everyone(portAccess, rule.Permit) bool { return true }
+
+// defends returns whom the lockout guard defends in a list. It judges the edit, and not the drift: if the list was
+// already empty, whoever gets in was added by hand. That never covers a rule with our mark, or an entry that can have no mark.
+func defends(c *spec.Cluster, list plan.List) func(portAccess, rule.Permit) bool {
+	drift := wasEmpty(c, list)
+	return func(p portAccess, g rule.Permit) bool {
+		ours := strings.HasPrefix(g.Rule.Description, rule.Mark) || p.target.EmptyIsOpen && g.Source.Kind != rule.Anyone
+		return !g.Rule.Origin.Selected && (ours || !drift)
+	}
+}
+
+// wasEmpty reports whether there is evidence that a list admitted no one when the spec was last applied.
+func wasEmpty(c *spec.Cluster, list plan.List) bool {
+	for i := range c.Intent {
+		for _, port := range c.Intent[i].Watched {
+			for _, t := range c.LastLive {
+				if port.List == list && slices.ContainsFunc(t.Admit(port.Traffic, port.Host), ofList) {
+					return false
+				}
+			}
+		}
+	}
+	return c.LastLive != nil
+}
+
+// lost returns the addresses that would lose access at some port. One that leaves an unused port for another loses none.
+func (all listAccess) lost() rule.Set {
+	var inUse, lost []rule.Set
+	for _, p := range all {
+		if !p.port.Unused && p.port.Watch != plan.Behind {
+			inUse = append(inUse, p.after.Addresses())
+		}
+	}
+	elsewhere := rule.Union(inUse...)
+	for _, p := range all {
+		gone := p.before.Addresses().Minus(p.after.Addresses())
+		if p.port.Unused {
+			gone = gone.Minus(elsewhere)
+		}
+		lost = append(lost, gone)
+	}
+	return rule.Union(lost...)
+}
+
+// admitted returns the addresses that get in afterwards. At an unused port, only the spec's own rules count.
+func (all listAccess) admitted() rule.Set {
+	var sets []rule.Set
+	for _, p := range all {
+		switch {
+		case p.port.Watch == plan.Behind:
+		case p.port.Unused:
+			sets = append(sets, p.after.Where(hasStatus(rule.Wanted)).Addresses())
+		default:
+			sets = append(sets, p.after.Addresses())
+		}
+	}
+	return rule.Union(sets...)
+}
+
+// narrowsAPI reports whether some public address would lose the API.
+func narrowsAPI(p plan.Plan) bool {
+	lost := accessOf(p, plan.API).lost()
+	return lost.Overlaps(rule.Public(rule.IPv4)) || lost.Overlaps(rule.Public(rule.IPv6))
 }
 
 // replaced reports whether the list admits someone before and after, but no one both times.
@@ -68,21 +144,7 @@ func (all listAccess) cutsOff(required []netip.Prefix) []netip.Prefix {
 	if len(required) == 0 {
 		return nil
 	}
-	var inUse, lost []rule.Set
-	for _, p := range all {
-		if !p.port.Unused {
-			inUse = append(inUse, p.after.Addresses())
-		}
-	}
-	elsewhere := rule.Union(inUse...)
-	for _, p := range all {
-		gone := p.before.Addresses().Minus(p.after.Addresses())
-		if p.port.Unused {
-			gone = gone.Minus(elsewhere)
-		}
-		lost = append(lost, gone)
-	}
-	allLost := rule.Union(lost...)
+	allLost := all.lost()
 	return slices.DeleteFunc(slices.Clone(required), func(p netip.Prefix) bool { return !rule.SetOf(p).Overlaps(allLost) })
 }
 

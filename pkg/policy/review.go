@@ -103,7 +103,7 @@ func lockouts(edits []plan.Edit, s *spec.Settings) []finding.Finding {
 			continue
 		}
 		all := accessOf(edits, list)
-		if list != plan.NodePorts && all.closes() {
+		if list != plan.NodePorts && all.closes(everyone) {
 			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.port().Field,
 				Message:  fmt.Sprintf("no entry takes effect any more, so no one could reach %s", list.Service()),
 				Accepted: s.AllowLockout.Covers(list, all.port().Traffic)})

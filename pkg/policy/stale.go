@@ -23,7 +23,7 @@ func staleFindings(c *spec.Cluster, edits []plan.Edit) []finding.Finding {
 		for _, l := range lost {
 			port := portFor(&edits[i], l.traffic)
 			findings = append(findings, finding.Finding{ID: finding.StaleRule, Field: port.Field,
-				Message: l.Who() + " still reaches " + serviceOf(port) + "; " + advice})
+				Message: l.Who() + " still reaches " + port.Service() + "; " + advice})
 		}
 	}
 	return findings

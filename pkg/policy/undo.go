@@ -11,10 +11,10 @@ import (
 
 // UndoGuards returns what must stop the reversal of a run. Restoring a state that existed meets no guard, so a port
 // counts only if it admitted someone before that run, and only the edits that make a new state may not open the world.
-func UndoGuards(p, newStates plan.Plan, o Overrides) []Refusal {
+func UndoGuards(v View, newStates plan.Plan, o Overrides) []Refusal {
 	var refusals refusals
 	for _, list := range plan.Lists {
-		if accessOf(p, list).shutsOutsidersOut() && !o.AllowLockout {
+		if accessOf(v.Plan, list).shutsOutsidersOut() && !o.AllowLockout {
 			refusals.add(GuardLockout, "the firewall is not as that run left it, and reversing it would let no one reach %s; "+
 				"if that is on purpose, pass --allow-lockout", list.Service())
 		}
@@ -22,8 +22,12 @@ func UndoGuards(p, newStates plan.Plan, o Overrides) []Refusal {
 	for _, x := range exposures(newStates, true) {
 		if x.id == finding.WorldOpen && !o.AllowWorld {
 			refusals.add(GuardWorld, "others have written since that run, and %s would open %s to everyone; "+
-				"if that is on purpose, pass --allow-world", x.subject(), serviceOf(x.port))
+				"if that is on purpose, pass --allow-world", x.subject(), x.port.Service())
 		}
+	}
+	if !o.AllowWorld {
+		v.Plan = newStates
+		refusals.unreadLists(v, spec.Allowance{})
 	}
 	return refusals
 }

@@ -19,7 +19,7 @@ type Admission []Permit
 // Admit returns who can reach at least one port of the traffic. With a host, which is the name of an application
 // security group, it answers for that group's members; without, for any host behind the target.
 func (t *Target) Admit(traffic Traffic, host string) Admission {
-	rules := slices.DeleteFunc(t.matching(traffic), func(r *Rule) bool { return !r.mayReach(host) })
+	rules := slices.DeleteFunc(t.matching(traffic), func(r *Rule) bool { return !r.mayReach(host, t.Hosts) })
 	if !slices.ContainsFunc(rules, func(r *Rule) bool { return r.Deny }) {
 		return t.permits(rules)
 	}
@@ -64,14 +64,14 @@ func (t *Target) addresses(s Source) Set {
 	return s.Addresses()
 }
 
-// mayReach reports whether the rule can apply to the host. A public destination cannot: Azure filters after it has
-// translated a host's public address, so such a rule is about the front end of a Service.
-func (r *Rule) mayReach(host string) bool {
+// mayReach reports whether the rule can apply to the host. A public destination cannot, unless hosts have such
+// addresses: a host's public address is translated before filtering, so the rule is about the front end of a Service.
+func (r *Rule) mayReach(host string, hosts Set) bool {
 	return len(r.Destinations) == 0 || slices.ContainsFunc(r.Destinations, func(d Source) bool {
 		if d.Kind == Group {
 			return host == "" || d.Name == host
 		}
-		return d.Kind != Range || !public4.Covers(d.Addresses())
+		return d.Kind != Range || !public4.Covers(d.Addresses()) || d.Addresses().Overlaps(hosts)
 	})
 }
 

@@ -56,6 +56,8 @@ type Rule struct {
 	// Raw is the cloud's own copy. It is what gets written back, so that fields we do not model survive.
 	Raw json.RawMessage `json:"raw,omitzero"`
 
+	// In names the rule's own target, where the rules of several targets are judged together.
+	In     string `json:"-"`
 	Origin Origin `json:"-"`
 	Status Status `json:"-"`
 }
@@ -79,6 +81,15 @@ type Origin struct {
 	Reason string
 	// Implied describes a rule that the spec does not spell out, such as "CAPZ's default rule allow_ssh".
 	Implied string
+	// BuiltIn marks an installer's own rule, which no field narrows. Advice says how else to get rid of it, if there is a way.
+	BuiltIn bool
+	Advice  string
+	// Predicted marks a rule that the installer may add by itself. Offline it counts as desired, but we never create it.
+	Predicted bool
+	// ByDescription marks a rule that is reserved only because of its name or description, which anyone can write.
+	ByDescription bool
+	// Selected marks a rule that the user has asked to remove, and that no guard need therefore defend.
+	Selected bool
 }
 
 // Allow returns an ingress rule for one source.

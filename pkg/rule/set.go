@@ -54,6 +54,17 @@ func SetOf(prefixes ...netip.Prefix) Set {
 	return build(&b)
 }
 
+// LiveSet returns the addresses of ranges as a cloud or an installer stores them. It skips what is no range.
+func LiveSet(texts ...string) Set {
+	var prefixes []netip.Prefix
+	for _, text := range texts {
+		if p, err := ParseLiveRange(text); err == nil {
+			prefixes = append(prefixes, p.Masked())
+		}
+	}
+	return SetOf(prefixes...)
+}
+
 // Union returns the addresses that are in any of the sets.
 func Union(sets ...Set) Set {
 	switch len(sets) {

@@ -60,6 +60,8 @@ const (
 	PrefixList   SourceKind = "prefixList"   // EC2
 	AddressGroup SourceKind = "addressGroup" // Neutron
 	ServiceTag   SourceKind = "serviceTag"   // Azure
+	// Outbound stands for the public addresses of a network, a gateway or a load balancer. No rule has it.
+	Outbound SourceKind = "outbound"
 )
 
 // Source is the far end of a rule: where ingress comes from, or where egress goes.
@@ -91,7 +93,7 @@ func (s Source) String() string {
 		return "group:" + cmp.Or(s.Name, s.ID)
 	case AddressGroup:
 		return "address-group:" + s.ID
-	case PrefixList, ServiceTag:
+	case PrefixList, ServiceTag, Outbound:
 	}
 	return cmp.Or(s.Name, s.ID)
 }

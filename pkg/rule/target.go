@@ -65,6 +65,12 @@ type Target struct {
 	Provider string
 	// Port is set on a target that filters a single TCP port.
 	Port int
+	// Hosts holds addresses that the hosts behind the target may have, beyond the private ranges.
+	Hosts Set
+	// NotInForce says why the rules may not be filtering traffic, if that is so.
+	NotInForce string
+	// OverriddenBy holds the IDs of groups that filter the traffic in place of the target's own rules.
+	OverriddenBy []string
 	// Lists holds the addresses of listed sources by ID, where they have been read.
 	Lists map[string]Set
 	// Raw is the cloud's own copy of a target that is written whole.

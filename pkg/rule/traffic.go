@@ -192,6 +192,13 @@ func (t Traffic) Overlaps(o Traffic) bool {
 	return t.Ports.From <= o.Ports.To && o.Ports.From <= t.Ports.To
 }
 
+// Covers reports whether every packet that matches o matches t too.
+func (t Traffic) Covers(o Traffic) bool {
+	first, last := t.Ports.Bounds()
+	from, to := o.Ports.Bounds()
+	return t.Overlaps(o) && first <= from && to <= last
+}
+
 // Compare orders traffic by port, then by protocol.
 func (t Traffic) Compare(o Traffic) int {
 	return cmp.Or(cmp.Compare(t.Ports.From, o.Ports.From), cmp.Compare(t.Ports.To, o.Ports.To),

@@ -32,6 +32,9 @@ type Cluster struct {
 
 	// Intent is the firewall that the object asks for, as far as that is known without the cloud.
 	Intent []plan.Claim
+	// LastLive is the firewall as it was last applied, if the place where the spec is kept vouches for that. A file does
+	// not: it may have been cut short, or be a copy from any time.
+	LastLive []*rule.Target
 	// Findings are those that reading alone turns up.
 	Findings []finding.Finding
 	// Unmanaged says why the installer's controller is leaving the cluster alone, if it is.

@@ -34,6 +34,9 @@ func (d Draft) Read(kind cloud.Kind, rest func() error) Reading {
 		return Reading{d.Cluster, err}
 	}
 	d.Settings = readSettings(d)
+	if d.Object.Place == document.APIServer {
+		d.LastLive = d.Settings.LastApplied
+	}
 	d.Account = cloud.Account{Cloud: kind, Profile: d.Settings.Cloud}
 	if err := rest(); err != nil {
 		return Reading{d.Cluster, err}

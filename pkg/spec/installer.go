@@ -4,7 +4,6 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
-	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
@@ -80,27 +79,4 @@ type Options struct {
 	Adopt bool
 	// Previous is the cluster's earlier spec, if the user gave one.
 	Previous *Cluster
-}
-
-// Layout is where a cluster's rules go in the cloud as it is.
-type Layout struct {
-	Claims []plan.Claim
-	// Roles lists the groups that a host of each role is in.
-	Roles    map[string][]*rule.Target
-	Findings []finding.Finding
-	Notes    []string
-	// LeftBehind holds groups that the installer made and no longer looks at.
-	LeftBehind []*rule.Target
-}
-
-// AddRole adds the targets that exist to a role.
-func (l *Layout) AddRole(role string, targets ...*rule.Target) {
-	if l.Roles == nil {
-		l.Roles = map[string][]*rule.Target{}
-	}
-	for _, t := range targets {
-		if t != nil {
-			l.Roles[role] = append(l.Roles[role], t)
-		}
-	}
 }

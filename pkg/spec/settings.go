@@ -53,11 +53,7 @@ const BuiltIn = "built-in"
 
 // Covers reports whether the allowance names the list, or all of the traffic.
 func (a Allowance) Covers(list plan.List, traffic rule.Traffic) bool {
-	from, to := traffic.Ports.Bounds()
-	return slices.Contains(a.Lists, list) || slices.ContainsFunc(a.Ports, func(t rule.Traffic) bool {
-		first, last := t.Ports.Bounds()
-		return t.Overlaps(traffic) && first <= from && to <= last
-	})
+	return slices.Contains(a.Lists, list) || slices.ContainsFunc(a.Ports, func(t rule.Traffic) bool { return t.Covers(traffic) })
 }
 
 // listNames holds every spelling of a list, in lower case.

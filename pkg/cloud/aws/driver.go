@@ -23,6 +23,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
+	classic "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing"
+	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
@@ -46,6 +48,8 @@ const (
 type Driver struct {
 	ec2       *ec2.Client
 	sts       *sts.Client
+	elb       *elb.Client
+	classic   *classic.Client
 	region    string
 	ruleLimit int
 
@@ -98,6 +102,8 @@ func Connect(ctx context.Context, account cloud.Account, timeout time.Duration, 
 	return &Driver{
 		ec2:       client,
 		sts:       sts.NewFromConfig(cfg, func(o *sts.Options) { o.Retryer = aws.NopRetryer{} }),
+		elb:       elb.NewFromConfig(cfg, func(o *elb.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} }),
+		classic:   classic.NewFromConfig(cfg, func(o *classic.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} }),
 		region:    cfg.Region,
 		ruleLimit: cmp.Or(ruleLimit, DefaultRuleLimit),
 		lists:     map[string]prefixList{},

@@ -5,6 +5,7 @@
 package azure
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -14,7 +15,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -22,7 +22,6 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/cenkalti/backoff/v5"
-	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
@@ -36,6 +35,8 @@ const (
 	maxReads   = 16
 	// operationDeadline bounds the wait for a write to take effect.
 	operationDeadline = 10 * time.Minute
+	// updatingPatience bounds how long a read waits for someone else's write to take effect.
+	updatingPatience = 10 * time.Second
 )
 
 // Driver implements cloud.Driver for one subscription.
@@ -45,9 +46,35 @@ type Driver struct {
 	caller   *caller
 }
 
-func (d *Driver) request(ctx context.Context, method string, ref rule.Ref, prepare func(*policy.Request) error) (*http.Response, error) {
-	path := fmt.Sprintf("subscriptions/%s/resourceGroups/%s/providers/Microsoft.Network/networkSecurityGroups/%s",
-		url.PathEscape(d.identity.ID), url.PathEscape(ref.Parent), url.PathEscape(ref.Name))
+// path returns a resource's path. Its name is like "GROUP/TYPE/NAME".
+func (d *Driver) path(name string) string {
+	parts := strings.SplitN(name, "/", 3)
+	for i := range parts {
+		parts[i] = url.PathEscape(parts[i])
+	}
+	return fmt.Sprintf("subscriptions/%s/resourceGroups/%s/providers/Microsoft.Network/%s",
+		url.PathEscape(d.identity.ID), parts[0], strings.Join(parts[1:], "/"))
+}
+
+func (d *Driver) groupPath(ref rule.Ref) string {
+	return d.path(nsg.Resource(ref.Parent, "networkSecurityGroups", ref.Name))
+}
+
+// get returns a resource's body and headers. The body is nil if there is no such resource.
+func (d *Driver) get(ctx context.Context, path string) ([]byte, http.Header, error) {
+	reply, err := d.request(ctx, http.MethodGet, path, func(*policy.Request) error { return nil }) //nolint:bodyclose // Payload closes it
+	failed, refused := errors.AsType[*azcore.ResponseError](err)
+	if refused && slices.Contains([]string{"ResourceNotFound", "ResourceGroupNotFound", "NotFound"}, failed.ErrorCode) {
+		return nil, nil, nil
+	}
+	if err != nil {
+		return nil, nil, explain(err)
+	}
+	body, err := runtime.Payload(reply)
+	return body, reply.Header, err
+}
+
+func (d *Driver) request(ctx context.Context, method, path string, prepare func(*policy.Request) error) (*http.Response, error) {
 	request, err := runtime.NewRequest(ctx, method, runtime.JoinPaths(d.client.Endpoint(), path)+"?api-version="+apiVersion)
 	if err != nil {
 		return nil, err
@@ -74,48 +101,73 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 		key := strings.ToLower(ref.Parent + "/" + ref.Name)
 		spellings[key] = append(spellings[key], ref)
 	}
-	var mu sync.Mutex
-	var g errgroup.Group
-	g.SetLimit(maxReads)
+	g, ctx := cloud.NewGatherer(ctx, maxReads)
 	for _, refs := range spellings {
-		g.Go(func() error {
-			t, err := d.readGroup(ctx, refs[0])
-			mu.Lock()
-			defer mu.Unlock()
+		cloud.Try(g, func() (*rule.Target, error) { return d.awaitGroup(ctx, refs[0]) }, func(t *rule.Target, err error) {
 			if t != nil && err == nil {
 				snapshot.Add(t)
 			}
 			for _, ref := range refs {
 				if err != nil {
-					snapshot.Unreadable[ref.Lookup()] = fmt.Errorf("reading nsg %q: %w", ref.Name, explain(err))
+					snapshot.Unreadable[ref.Lookup()] = fmt.Errorf("reading nsg %q: %w", ref.Name, err)
 				} else if t != nil {
 					snapshot.Alias(ref, t)
 				}
 			}
-			return nil
+		})
+	}
+	for _, name := range q.Networks {
+		cloud.Try(g, func() (*cloud.Network, error) { return d.readNetwork(ctx, name) }, func(network *cloud.Network, err error) {
+			snapshot.Networks[name] = network
+			snapshot.Unread[name] = err
+		})
+	}
+	for _, source := range q.Lists {
+		cloud.Try(g, func() (rule.Set, error) { return d.outbound(ctx, d.path(source.ID), 0) }, func(addresses rule.Set, err error) {
+			snapshot.Lists[source.ID] = addresses
+			snapshot.Unread[source.ID] = err
 		})
 	}
 	return snapshot, g.Wait()
 }
 
-func (d *Driver) readGroup(ctx context.Context, ref rule.Ref) (*rule.Target, error) {
-	reply, err := d.request(ctx, http.MethodGet, ref, func(*policy.Request) error { return nil }) //nolint:bodyclose // Payload closes it
-	if failed, ok := errors.AsType[*azcore.ResponseError](err); ok && slices.Contains([]string{"ResourceNotFound", "ResourceGroupNotFound", "NotFound"}, failed.ErrorCode) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
+// awaitGroup reads a group, and waits a little if someone else's write to it is under way.
+func (d *Driver) awaitGroup(ctx context.Context, ref rule.Ref) (*rule.Target, error) {
+	t, err := backoff.Retry(ctx, func() (*rule.Target, error) {
+		t, err := d.readGroup(ctx, ref)
+		if err != nil {
+			return nil, backoff.Permanent(err)
+		}
+		if t != nil && t.NotInForce == inState("Updating") {
+			return t, errPending
+		}
+		return t, nil
+	}, backoff.WithMaxElapsedTime(updatingPatience), backoff.WithBackOff(polling()))
+	if errors.Is(err, errPending) {
+		return t, nil
 	}
-	body, err := runtime.Payload(reply)
-	if err != nil {
+	return t, err
+}
+
+func inState(state string) string { return "its provisioning state is " + state }
+
+func polling() backoff.BackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 1.5, MaxInterval: 2 * time.Second}
+}
+
+func (d *Driver) readGroup(ctx context.Context, ref rule.Ref) (*rule.Target, error) {
+	body, header, err := d.get(ctx, d.groupPath(ref))
+	if body == nil || err != nil {
 		return nil, err
 	}
 	t, err := modelGroup(ref, body)
-	if err == nil && t.Version == "" {
-		if t.Version = reply.Header.Get("ETag"); t.Version == "" {
-			err = errors.New("the reply has no ETag, so a write could erase another writer's rules")
-		}
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	if t.Version = cmp.Or(t.Version, header.Get("ETag")); t.Version == "" {
+		return nil, errors.New("the reply has no ETag, so a write could erase another writer's rules")
+	}
+	return t, nil
 }
 
 // Quotas implements cloud.Driver. A group is replaced at once, so only what it ends up with counts.
@@ -146,7 +198,7 @@ func (d *Driver) Write(ctx context.Context, batch plan.Step) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", cloud.ErrRefused, err)
 	}
-	reply, err := d.request(ctx, http.MethodPut, batch.Target.Ref, func(request *policy.Request) error { //nolint:bodyclose // NewPoller closes it
+	reply, err := d.request(ctx, http.MethodPut, d.groupPath(batch.Target.Ref), func(request *policy.Request) error { //nolint:bodyclose // NewPoller closes it
 		request.Raw().Header.Set("If-Match", batch.Target.Version)
 		return runtime.MarshalAsJSON(request, body)
 	})
@@ -179,8 +231,7 @@ func (d *Driver) await(ctx context.Context, accepted *http.Response) error {
 			return nil, errors.Join(errPending, backoff.RetryAfter(seconds))
 		}
 		return nil, errPending
-	}, backoff.WithMaxElapsedTime(operationDeadline),
-		backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 1.5, MaxInterval: 2 * time.Second}))
+	}, backoff.WithMaxElapsedTime(operationDeadline), backoff.WithBackOff(polling()))
 	if err != nil {
 		return err
 	}

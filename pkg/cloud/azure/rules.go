@@ -22,6 +22,7 @@ func modelGroup(ref rule.Ref, body []byte) (*rule.Target, error) {
 		ETag       string            `json:"etag"`
 		Tags       map[string]string `json:"tags"`
 		Properties struct {
+			State    string            `json:"provisioningState"`
 			Rules    []json.RawMessage `json:"securityRules"`
 			Defaults []json.RawMessage `json:"defaultSecurityRules"`
 		} `json:"properties"`
@@ -37,6 +38,9 @@ func modelGroup(ref rule.Ref, body []byte) (*rule.Target, error) {
 	t.Version = group.ETag
 	t.Tags = group.Tags
 	t.Raw = body
+	if state := group.Properties.State; state != "" && state != "Succeeded" {
+		t.NotInForce = inState(state)
+	}
 	for i, raw := range append(group.Properties.Rules, group.Properties.Defaults...) {
 		r, err := modelRule(raw)
 		if err != nil {

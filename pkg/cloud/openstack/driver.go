@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/neutron"
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/octavia"
@@ -73,59 +71,50 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 		d.startQuota(ctx)
 	}
 
-	snapshot := cloud.NewSnapshot(d.identity)
-	snapshot.NewGroupRules = neutron.OpenEgress()
-	var mu sync.Mutex
-	var targets []*rule.Target
-	g, ctx := errgroup.WithContext(ctx)
-	g.SetLimit(maxReads)
-	// read runs a call, and then, under the lock, what the call returned for storing its result.
-	read := func(call func() (store func(), err error)) {
-		g.Go(func() error {
-			store, err := call()
-			if err == nil {
-				mu.Lock()
-				defer mu.Unlock()
-				store()
-			}
-			return err
-		})
-	}
+	s := cloud.NewSnapshot(d.identity)
+	s.NewGroupRules = neutron.OpenEgress()
+	var targets, attached []*rule.Target
+	g, ctx := cloud.NewGatherer(ctx, maxReads)
 	if len(listeners) > 0 && d.octavia != nil {
-		read(func() (func(), error) {
-			found := d.octavia.read(ctx, q)
-			return func() {
-				targets = append(targets, found.listeners...)
-				snapshot.Versions[octavia.Kind] = found.version
-				maps.Copy(snapshot.Unreadable, found.unreadable)
-			}, nil
+		cloud.Require(g, func() (octaviaAnswer, error) { return d.octavia.read(ctx, q), nil }, func(found octaviaAnswer) {
+			targets = append(targets, found.listeners...)
+			s.Versions[octavia.Kind] = found.version
+			maps.Copy(s.Unreadable, found.unreadable)
 		})
 	}
 	for _, filter := range slices.Concat(filters("name", q.Names(rule.SecurityGroup)), filters("id", q.UnnamedIDs()), filters("description", q.Described)) {
-		read(func() (func(), error) {
-			groups, err := d.readGroups(ctx, filter)
-			return func() { targets = append(targets, groups...) }, err
+		cloud.Require(g, func() ([]*rule.Target, error) { return d.readGroups(ctx, filter) }, func(groups []*rule.Target) {
+			targets = append(targets, groups...)
 		})
 	}
+	for _, filter := range filters("id", q.Attached) {
+		cloud.Try(g, func() ([]*rule.Target, error) { return d.readGroups(ctx, filter) }, func(groups []*rule.Target, err error) {
+			attached = append(attached, groups...)
+			for _, id := range filter["id"] {
+				s.Unread[id] = cloud.Needs("the Neutron policy get_security_group", err)
+			}
+		})
+	}
+	d.gatherHosts(ctx, g, q, s)
 	for _, id := range distinct(q.UsersOf) {
 		for _, users := range []func(context.Context, string) ([]cloud.User, error){d.portsUsing, d.rulesUsing, d.projectsUsing} {
-			read(func() (func(), error) {
-				found, err := users(ctx, id)
-				return func() { snapshot.Users[id] = append(snapshot.Users[id], found...) }, err
+			cloud.Require(g, func() ([]cloud.User, error) { return users(ctx, id) }, func(found []cloud.User) {
+				s.Users[id] = append(s.Users[id], found...)
 			})
 		}
 	}
 	for _, source := range q.Lists {
-		read(func() (func(), error) {
-			addresses, err := d.addressGroup(ctx, source)
-			return func() { snapshot.Lists[source.ID] = rule.Union(snapshot.Lists[source.ID], addresses) }, err
+		cloud.Try(g, func() (rule.Set, error) { return d.addressGroup(ctx, source) }, func(addresses rule.Set, err error) {
+			s.Lists[source.ID] = rule.Union(s.Lists[source.ID], addresses)
+			s.Unread[source.ID] = cmp.Or(s.Unread[source.ID], cloud.Needs("the Neutron policy get_address_group", err))
 		})
 	}
 	if err := g.Wait(); err != nil {
 		return nil, err
 	}
-	snapshot.Add(targets...)
-	return snapshot, nil
+	s.Add(targets...)
+	s.AddAttached(attached...)
+	return s, nil
 }
 
 func distinct(values []string) []string { return slices.Compact(slices.Sorted(slices.Values(values))) }

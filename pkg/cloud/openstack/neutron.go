@@ -192,20 +192,6 @@ func raced(err error) error {
 	return err
 }
 
-func (d *Driver) portsUsing(ctx context.Context, groupID string) ([]cloud.User, error) {
-	ports, err := list[struct {
-		ID     string   `json:"id"`
-		Groups []string `json:"security_groups"`
-	}](ctx, d.neutron, "v2.0/ports", "ports", url.Values{"security_groups": {groupID}, "fields": {"id", "security_groups"}})
-	var users []cloud.User
-	for _, port := range ports {
-		if slices.Contains(port.Groups, groupID) { // an old Neutron ignores the filter
-			users = append(users, cloud.User{Port: port.ID})
-		}
-	}
-	return users, err
-}
-
 func (d *Driver) rulesUsing(ctx context.Context, groupID string) ([]cloud.User, error) {
 	rules, err := list[neutronRule](ctx, d.neutron, rulesPath, "security_group_rules", url.Values{"remote_group_id": {groupID}})
 	var users []cloud.User

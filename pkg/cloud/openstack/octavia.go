@@ -24,6 +24,8 @@ const (
 	balancersPath = "v2.0/lbaas/loadbalancers"
 	// busyDeadline bounds the wait for a load balancer that is being updated.
 	busyDeadline = 5 * time.Minute
+	// pendingPatience bounds how long a read waits for someone else's change to come into force.
+	pendingPatience = 10 * time.Second
 )
 
 type balancers struct {
@@ -31,11 +33,11 @@ type balancers struct {
 	project string
 
 	// mu guards what does not change during a run, and so is read once.
-	mu        sync.Mutex
-	version   int
-	providers map[string]string // by load balancer ID
-	known     map[string]bool   // the load balancer names that providers covers
-	parents   map[string]string // load balancer IDs by listener ID
+	mu      sync.Mutex
+	version int
+	byID    map[string]balancer
+	known   map[string]bool   // the load balancer names that byID covers
+	parents map[string]string // load balancer IDs by listener ID
 }
 
 type listener struct {
@@ -52,7 +54,9 @@ type listener struct {
 type balancer struct {
 	ID       string `json:"id"`
 	Provider string `json:"provider"`
-	Status   string `json:"provisioning_status"`
+	// Groups filter the load balancer's address from API 2.29 on. If there are any, allowed_cidrs has no effect.
+	Groups []string `json:"vip_sg_ids"`
+	Status string   `json:"provisioning_status"`
 }
 
 type octaviaAnswer struct {
@@ -65,8 +69,8 @@ type octaviaAnswer struct {
 func (o *balancers) read(ctx context.Context, q cloud.Query) octaviaAnswer {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.providers == nil {
-		o.providers, o.known, o.parents = map[string]string{}, map[string]bool{}, map[string]string{}
+	if o.byID == nil {
+		o.byID, o.known, o.parents = map[string]balancer{}, map[string]bool{}, map[string]string{}
 	}
 	if q.BeforeWriting {
 		clear(o.known)
@@ -74,12 +78,12 @@ func (o *balancers) read(ctx context.Context, q cloud.Query) octaviaAnswer {
 	var listeners []listener
 	var g errgroup.Group
 	g.Go(func() (err error) {
-		listeners, err = list[listener](ctx, o.service, listenersPath, "listeners", o.filter(q.Names(octavia.Kind)))
+		listeners, err = o.readListeners(ctx, q.Names(octavia.Kind))
 		return err
 	})
 	g.Go(func() error { return o.readVersion(ctx) })
 	g.Go(func() error {
-		return o.readProviders(ctx, q.Values(octavia.Kind, func(ref rule.Ref) string { return ref.Parent }))
+		return o.readBalancers(ctx, q.Values(octavia.Kind, func(ref rule.Ref) string { return ref.Parent }))
 	})
 	err := g.Wait()
 
@@ -102,6 +106,33 @@ func (o *balancers) read(ctx context.Context, q cloud.Query) octaviaAnswer {
 		}
 	}
 	return answer
+}
+
+func (l listener) pending() bool { return strings.HasPrefix(l.Status, "PENDING_") }
+
+var errPending = errors.New("a listener is being changed")
+
+// readListeners waits a little for the named listeners to settle. While one is pending, its list is what was asked
+// for, and not what is in force.
+func (o *balancers) readListeners(ctx context.Context, names []string) ([]listener, error) {
+	listeners, err := backoff.Retry(ctx, func() ([]listener, error) {
+		listeners, err := list[listener](ctx, o.service, listenersPath, "listeners", o.filter(names))
+		if err != nil {
+			return nil, backoff.Permanent(err)
+		}
+		if slices.ContainsFunc(listeners, func(l listener) bool { return l.pending() && slices.Contains(names, l.Name) }) {
+			return listeners, errPending
+		}
+		return listeners, nil
+	}, backoff.WithMaxElapsedTime(pendingPatience), backoff.WithBackOff(polling()))
+	if errors.Is(err, errPending) {
+		return listeners, nil
+	}
+	return listeners, err
+}
+
+func polling() backoff.BackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 1.4, MaxInterval: 2 * time.Second}
 }
 
 // filter asks for one name, or else for the whole project: Octavia takes one value per filter.
@@ -136,13 +167,13 @@ func (o *balancers) readVersion(ctx context.Context) error {
 	return nil
 }
 
-func (o *balancers) readProviders(ctx context.Context, names []string) error {
+func (o *balancers) readBalancers(ctx context.Context, names []string) error {
 	if !slices.ContainsFunc(names, func(name string) bool { return !o.known[name] }) {
 		return nil
 	}
 	found, err := list[balancer](ctx, o.service, balancersPath, "loadbalancers", o.filter(names))
 	for _, b := range found {
-		o.providers[b.ID] = b.Provider
+		o.byID[b.ID] = b
 	}
 	for _, name := range names {
 		o.known[name] = err == nil
@@ -160,7 +191,11 @@ func (o *balancers) model(ref rule.Ref, l listener) (*rule.Target, error) {
 	}
 	ref.ID, o.parents[l.ID] = l.ID, l.Balancers[0].ID
 	t := octavia.New(ref, l.Port)
-	t.Provider = o.providers[l.Balancers[0].ID]
+	t.Provider = o.byID[l.Balancers[0].ID].Provider
+	t.OverriddenBy = o.byID[l.Balancers[0].ID].Groups
+	if l.pending() {
+		t.NotInForce = fmt.Sprintf("it is still %s after %s", l.Status, pendingPatience)
+	}
 	sources := []rule.Source{{Kind: rule.Anyone}}
 	if len(l.Allowed) > 0 {
 		sources = nil
@@ -236,8 +271,7 @@ func (o *balancers) await(ctx context.Context, t *rule.Target) error {
 			err = fmt.Errorf("it is in state %s", status)
 		}
 		return struct{}{}, backoff.Permanent(err)
-	}, backoff.WithMaxElapsedTime(busyDeadline),
-		backoff.WithBackOff(&backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 1.4, MaxInterval: 2 * time.Second}))
+	}, backoff.WithMaxElapsedTime(busyDeadline), backoff.WithBackOff(polling()))
 	if err != nil {
 		return fmt.Errorf("waiting for load balancer %s: %s", id, err.Error()) // not wrapped: the write itself was not refused
 	}

@@ -25,6 +25,23 @@ func Ref(resourceGroup, name string) rule.Ref {
 	return rule.Ref{Kind: Kind, Name: name, Parent: resourceGroup}
 }
 
+// Resource names another of the network's resources, such as one of the type "virtualNetworks", for a query.
+func Resource(resourceGroup, resourceType, name string) string {
+	return resourceGroup + "/" + resourceType + "/" + name
+}
+
+// ServiceRules returns the Allows of a group whose names say that they are a Service's, as reserved rules.
+func ServiceRules(group *rule.Target) []rule.Rule {
+	var rules []rule.Rule
+	for _, r := range group.Rules {
+		if strings.HasPrefix(r.Name, "k8s-azure-lb") && !r.Deny {
+			r.Origin.ByDescription = true
+			rules = append(rules, r)
+		}
+	}
+	return rules
+}
+
 // New returns a group with no rules.
 func New(ref rule.Ref) *rule.Target {
 	return &rule.Target{Ref: ref, Traits: rule.Traits{WrittenWhole: true, FirstMatch: true}}

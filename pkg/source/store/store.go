@@ -154,8 +154,12 @@ func (s *Store) readCluster(ctx context.Context, name string) ([]*document.Objec
 		return nil, fmt.Errorf("%q is not a cluster name", name)
 	}
 	var groups []*document.Object
-	var errGroups error
+	var completed *document.Object
+	var errGroups, errCompleted error
 	var wg sync.WaitGroup
+	wg.Go(func() {
+		completed, errCompleted = s.readObject(ctx, name+"/cluster-completed.spec", kops.ClusterResource)
+	})
 	wg.Go(func() { groups, errGroups = s.readInstanceGroups(ctx, name) })
 	cluster, err := s.Config(ctx, name)
 	wg.Wait()
@@ -167,11 +171,11 @@ func (s *Store) readCluster(ctx context.Context, name string) ([]*document.Objec
 	case cluster.Err == nil && cluster.Name() != name:
 		return nil, cluster.Errorf("metadata.name", "is %q, but kOps needs it to be the folder's name, %q", cluster.Name(), name)
 	}
-	if kops.NeedsCompleted(cluster) {
-		if cluster.Applied, err = s.readObject(ctx, name+"/cluster-completed.spec", kops.ClusterResource); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
+	// The completed spec shows what kOps last applied, and some specs need the ranges that kOps filled in there.
+	if errCompleted != nil && !errors.Is(errCompleted, fs.ErrNotExist) && kops.NeedsCompleted(cluster) {
+		return nil, errCompleted
 	}
+	cluster.Applied = completed
 	return append(groups, cluster), cluster.Err
 }
 

@@ -46,6 +46,8 @@ type cluster struct {
 	// ports holds the API's port and the additional ones.
 	ports   []int
 	allowed []rule.Rule
+	// unfiltered means that port security is off on the cluster's network.
+	unfiltered bool
 }
 
 // Reader reads CAPO's clusters.
@@ -85,8 +87,13 @@ func (c *cluster) read(owners clusterapi.Owners) error {
 	c.id = cmp.Or(o.Namespace(), "default") + "-" + owner.Name
 	c.Account.Region = string(s.IdentityRef.Region)
 	c.ports = []int{cmp.Or(s.ControlPlaneEndpoint.Port, s.PortV1, s.APIServer.Port, defaultAPIPort)}
-	if lb := cmp.Or(s.BalancerV1, s.APIServer.Balancer); lb != nil && enabled(lb.Enabled) {
-		c.balancer, c.ports = lb, append(c.ports, lb.AdditionalPorts...)
+	switch lb := cmp.Or(s.BalancerV1, s.APIServer.Balancer); {
+	case lb == nil:
+	case enabled(lb.Enabled):
+		c.balancer = lb
+		c.ports = append(c.ports, lb.AdditionalPorts...)
+	case len(lb.AllowedCIDRs) > 0:
+		c.Findings = append(c.Findings, notEnforced(c.allowedField(), "the load balancer is off, so this list does not restrict the API"))
 	}
 	if s.Groups != nil {
 		if err := c.readGroups(s); err != nil {
@@ -95,6 +102,9 @@ func (c *cluster) read(owners clusterapi.Owners) error {
 	}
 	if c.balancer != nil {
 		c.readAllowed()
+	}
+	if c.unfiltered = s.NoPortSecurityV1 || !enabled(s.Network.PortSecurity); c.unfiltered {
+		c.Intent = append(c.Intent, c.unfilteredClaim())
 	}
 	return nil
 }
@@ -111,11 +121,29 @@ func (c *cluster) readGroups(s clusterSpec) error {
 	for _, role := range c.roles {
 		c.Intent = append(c.Intent, plan.Claim{
 			Target: &rule.Target{Ref: rule.GroupRef(role)}, Scope: plan.Scope{Ingress: true, Egress: true},
-			Desired: desired[role], Reserved: c.builtIn(role),
-			Watched: []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: groupsField, Unused: true}},
+			Desired: withSelf(role, desired[role]), Reserved: c.builtIn(role),
+			Watched: c.watched(role),
 		})
 	}
 	return errors.Join(errAll, errControlPlane, errWorker)
+}
+
+// watched returns the ports of a role's hosts that the spec's rules are the list for.
+func (c *cluster) watched(role string) []plan.Port {
+	ports := []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: groupsField, Unused: role != bastion}}
+	switch role {
+	case controlPlane:
+		api := plan.Port{Traffic: rule.TCPPort(c.ports[0]), List: plan.API, Field: groupsField}
+		if c.balancer != nil {
+			api.Watch = plan.Behind
+		}
+		ports = append(ports, api)
+	case worker:
+		for _, traffic := range nodePorts {
+			ports = append(ports, plan.Port{Traffic: traffic, List: plan.NodePorts, Field: groupsField, Watch: plan.Optional})
+		}
+	}
+	return ports
 }
 
 // Predict returns nothing stale for a running CAPO, which deletes every rule that it does not want.
@@ -132,9 +160,13 @@ func (c *cluster) groupRef(role string) rule.Ref {
 }
 
 func (c *cluster) Query() cloud.Query {
-	var q cloud.Query
+	q := cloud.Query{Hosts: []cloud.HostFilter{c.described()}}
 	if c.roles != nil {
-		q.Targets = []rule.Ref{c.groupRef(controlPlane), c.groupRef(worker), c.groupRef(bastion)}
+		for _, role := range []string{controlPlane, worker, bastion} {
+			ref := c.groupRef(role)
+			q.Targets = append(q.Targets, ref)
+			q.Hosts = append(q.Hosts, spec.Carriers(&rule.Target{Ref: ref})...)
+		}
 	}
 	if c.balancer != nil {
 		for _, port := range c.ports {
@@ -164,9 +196,6 @@ func (c *cluster) findGroups(s *cloud.Snapshot) (map[string]*rule.Target, error)
 
 func (c *cluster) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error) {
 	var l spec.Layout
-	if c.roles == nil && c.balancer == nil {
-		l.Notes = []string{"CAPO manages no groups and no load balancer for this cluster"}
-	}
 	if c.roles != nil {
 		groups, err := c.findGroups(s)
 		if err != nil {
@@ -180,21 +209,34 @@ func (c *cluster) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error)
 			l.LeftBehind = []*rule.Target{groups[bastion]}
 		}
 	}
-	if c.balancer == nil {
-		return l, nil
+	if c.balancer != nil {
+		if err := c.layOutListeners(s, &l); err != nil {
+			return l, err
+		}
 	}
-	err := c.layOutListeners(s, &l)
-	return l, err
+	c.addDoors(s, &l)
+	return l, nil
 }
 
 func (c *cluster) groupClaim(claim plan.Claim, t *rule.Target, groups map[string]*rule.Target) plan.Claim {
-	claim.Target, claim.Desired, claim.Reserved = t, neutron.ResolveGroups(claim.Desired, groups), neutron.ResolveGroups(claim.Reserved, groups)
-	if len(c.status.Network.Subnets) == 0 { // a manifest in git has no status to name the subnets
-		for _, r := range t.Rules {
-			if r.Description == nodePortsDescription && slices.Contains(nodePorts, r.Traffic) {
-				claim.Reserved = append(claim.Reserved, r)
+	claim.Target = t
+	claim.Desired = neutron.ResolveGroups(claim.Desired, groups)
+	claim.Reserved = neutron.ResolveGroups(claim.Reserved, groups)
+	for _, r := range t.Rules {
+		switch {
+		case r.Description != nodePortsDescription || !slices.Contains(nodePorts, r.Traffic):
+			continue
+		case r.Spelling.NoSource:
+			r.Origin = rule.Origin{
+				Implied: fmt.Sprintf("CAPO 0.10's rule %q", nodePortsDescription),
+				Advice:  "CAPO 0.11 narrows it to the cluster, so upgrade",
 			}
+		case len(c.status.Network.Subnets) > 0:
+			continue
 		}
+		// Otherwise it may be for a subnet: a manifest in git has no status to name them.
+		r.Origin.ByDescription = true
+		claim.Reserved = append(claim.Reserved, r)
 	}
 	return claim
 }

@@ -49,8 +49,12 @@ func (c *cluster) ignoredBy(what string) []finding.Finding {
 	if len(c.balancer.AllowedCIDRs) == 0 {
 		return nil
 	}
-	return []finding.Finding{{ID: finding.NotEnforced, Field: c.allowedField(), Open: true,
-		Message: what + " ignores this list, so the API is open to everyone"}}
+	return []finding.Finding{notEnforced(c.allowedField(), what+" ignores this list, so the API is open to everyone")}
+}
+
+// notEnforced is the finding for a list that lets in more than it says.
+func notEnforced(field, message string) finding.Finding {
+	return finding.Finding{ID: finding.NotEnforced, Field: field, Message: message, Open: true}
 }
 
 // listenerClaim returns what CAPO puts on a listener, except the addresses from status. If something ignores the
@@ -101,6 +105,10 @@ func (c *cluster) layOutListeners(s *cloud.Snapshot, l *spec.Layout) error {
 		if err != nil {
 			return err
 		}
+		if len(t.OverriddenBy) > 0 {
+			l.AddOverridden(s, t, plan.Port{Traffic: rule.TCPPort(t.Port), List: plan.API, Field: c.allowedField()})
+			continue
+		}
 		ignored := ""
 		if t.Provider == octavia.OVN || c.balancer.Provider == octavia.OVN {
 			ignored = "OVN"
@@ -109,7 +117,7 @@ func (c *cluster) layOutListeners(s *cloud.Snapshot, l *spec.Layout) error {
 		}
 		claim := c.listenerClaim(t, ignored)
 		if ignored != "" {
-			l.Findings = c.ignoredBy(ignored)
+			l.Findings = append(l.Findings, c.ignoredBy(ignored)...)
 		} else if len(c.balancer.AllowedCIDRs) > 0 {
 			sources, err := c.ownAddresses()
 			if err != nil {

@@ -52,6 +52,7 @@ func (c *cluster) readRule(field string, in securityRule) []rule.Rule {
 	}
 	base := rule.Rule{Egress: in.Direction == "egress", Traffic: traffic, Description: string(in.Description),
 		Spelling: rule.Spelling{Protocol: string(in.Protocol)}, Origin: rule.Origin{Field: field, Reason: cmp.Or(string(in.Name), "in the spec")}}
+	c.checkStored(field, in, &base)
 
 	var sources []rule.Source
 	for _, role := range slices.Compact(slices.Sorted(slices.Values(in.RemoteManagedGroups))) {
@@ -63,6 +64,8 @@ func (c *cluster) readRule(field string, in securityRule) []rule.Rule {
 	switch {
 	case in.RemoteIPPrefix != "" && (in.RemoteGroupID != "" || sources != nil), in.RemoteGroupID != "" && sources != nil:
 		return invalid("name", "rule %q has several kinds of source; keep one of remoteIPPrefix, remoteGroupID and remoteManagedGroups", in.Name)
+	case in.RemoteGroupID == self:
+		sources = []rule.Source{{Kind: rule.Group, Name: self, Family: family}}
 	case in.RemoteGroupID != "":
 		sources = []rule.Source{{Kind: rule.Group, ID: string(in.RemoteGroupID), Family: family}}
 	case in.RemoteIPPrefix != "":
@@ -90,6 +93,42 @@ func (c *cluster) readRule(field string, in securityRule) []rule.Rule {
 	return rules
 }
 
+// self is the remoteGroupID that stands for the rule's own group.
+const self = "self"
+
+// withSelf returns the rules of one role's group, with self replaced by that role.
+func withSelf(role string, rules []rule.Rule) []rule.Rule {
+	for i := range rules {
+		if source := rules[i].Source(); source.Kind == rule.Group && source.Name == self {
+			source.Name = role
+			rules[i].Sources = []rule.Source{source}
+		}
+	}
+	return rules
+}
+
+// checkStored reports what Neutron refuses or stores in another form. CAPO compares text, so it would delete and
+// recreate such a rule on every pass. We write the form that Neutron takes.
+func (c *cluster) checkStored(field string, in securityRule, r *rule.Rule) {
+	const churn = "so CAPO recreates the rule on every pass"
+	typed := string(in.Protocol)
+	stored := strings.ToLower(strings.TrimSpace(typed))
+	if r.Protocol == rule.ICMPv6 && (stored == "icmp" || stored == "icmpv6") {
+		stored = "ipv6-icmp"
+	}
+	switch {
+	case r.Protocol == rule.AnyProtocol && typed != "" && typed != "0":
+		r.Spelling.Protocol = ""
+		c.Report(finding.IgnoredField, field+".protocol", "Neutron refuses %q, so CAPO cannot create the rule; leave the protocol out", typed)
+	case stored != typed:
+		r.Spelling.Protocol = stored
+		c.Report(finding.IgnoredField, field+".protocol", "Neutron stores %q as %s, %s; write it that way", typed, stored, churn)
+	}
+	if r.Ports == rule.AllPorts && port(in.PortRangeMin) != rule.Unset {
+		c.Report(finding.IgnoredField, field+".portRangeMin", "Neutron stores all ports as no range, %s; leave both ends out", churn)
+	}
+}
+
 // port reads a bound as CAPO does, for which 0 is none.
 func port(p *int) int {
 	if p == nil || *p == 0 {
@@ -110,7 +149,7 @@ func (c *cluster) builtIn(role string) []rule.Rule {
 	rules := neutron.OpenEgress()
 	world := func(port int, field, description string) {
 		r := rule.Allow(rule.TCPPort(port), rule.From(rule.IPv4.Everywhere()))
-		r.Origin = rule.Origin{Field: field, Implied: "CAPO's built-in rule " + description}
+		r.Origin = rule.Origin{Field: field, Implied: "CAPO's built-in rule " + description, BuiltIn: true}
 		rules = append(rules, r)
 	}
 	from := func(traffic rule.Traffic, roles ...string) {

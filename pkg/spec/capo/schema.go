@@ -15,6 +15,10 @@ type clusterSpec struct {
 		ControlPlane []securityRule `json:"controlPlaneNodesSecurityGroupRules"`
 		Worker       []securityRule `json:"workerNodesSecurityGroupRules"`
 	} `json:"managedSecurityGroups"`
+	NoPortSecurityV1 bool `json:"disablePortSecurity"`
+	Network          struct {
+		PortSecurity *bool `json:"enablePortSecurity"`
+	} `json:"managedNetwork"`
 	BalancerV1 *loadBalancer `json:"apiServerLoadBalancer"`
 	PortV1     int           `json:"apiServerPort"`
 	APIServer  struct {
@@ -78,13 +82,14 @@ type resource struct {
 }
 
 // paths holds the fields whose names differ between the API versions.
-type paths struct{ allNodes, balancer, port string }
+type paths struct{ allNodes, balancer, port, portSecurity string }
 
 const groupsField = "spec.managedSecurityGroups"
 
 var pathsOf = map[string]paths{
-	"v1beta1": {groupsField + ".allNodesSecurityGroupRules", "spec.apiServerLoadBalancer", "spec.apiServerPort"},
-	"v1beta2": {groupsField + ".clusterNodesSecurityGroupRules", "spec.apiServer.managedLoadBalancer", "spec.apiServer.port"},
+	"v1beta1": {groupsField + ".allNodesSecurityGroupRules", "spec.apiServerLoadBalancer", "spec.apiServerPort", "spec.disablePortSecurity"},
+	"v1beta2": {groupsField + ".clusterNodesSecurityGroupRules", "spec.apiServer.managedLoadBalancer", "spec.apiServer.port",
+		"spec.managedNetwork.enablePortSecurity"},
 }
 
 func enabled(flag *bool) bool { return flag == nil || *flag }

@@ -37,6 +37,7 @@ type cluster struct {
 	spec.Defaults
 	spec.Draft
 	apiPort int
+	network network
 	// roles holds the names of each role's groups.
 	roles map[string][]string
 	// remembered is CAPZ's annotation: the names, by group, of the rules that it would delete. It is nil without one.
@@ -85,10 +86,11 @@ func (c *cluster) read(owners clusterapi.Owners) error {
 		c.remembered = map[string]map[string]string{} // as CAPZ reads it
 	}
 
+	c.readNetwork(s, owner.Name)
 	vnet := s.NetworkSpec.Vnet
 	unmanaged := vnet.ID != "" && vnet.Tags[ownedTagPrefix+owner.Name] != "owned"
 	if unmanaged {
-		c.Unmanaged = "in a vnet that CAPZ does not manage"
+		c.Unmanaged = unmanagedVnet
 	}
 	addsDefaults := !unmanaged && !clusterapi.ExternallyManaged(c.Object) && (s.ControlPlaneEnabled == nil || *s.ControlPlaneEnabled)
 	subnets := withDefaultSubnets(s)
@@ -117,9 +119,11 @@ func (c *cluster) read(owners clusterapi.Owners) error {
 		}
 		rules = c.checkTogether(field, rules)
 		if name := c.groupName(subnet); name != "" {
-			ref := nsg.Ref(string(cmp.Or(vnet.ResourceGroup, s.ResourceGroup, document.Text(c.Name))), name)
+			ref := nsg.Ref(c.network.resourceGroup, name)
 			c.addGroup(ref, field, rules, i == controlPlane)
 			c.roles[subnet.Role] = append(c.roles[subnet.Role], name)
+		} else if len(in) > 0 {
+			c.Report(finding.NotEnforced, field, "CAPZ gives a subnet of role %q no group unless it is named; set securityGroup.name", subnet.Role)
 		}
 	}
 	return nil
@@ -151,7 +155,9 @@ func (c *cluster) addGroup(ref rule.Ref, field string, rules []rule.Rule, contro
 	i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return strings.EqualFold(claim.Target.Name, ref.Name) })
 	if i < 0 {
 		i = len(c.Intent)
-		c.Intent = append(c.Intent, plan.Claim{Target: nsg.New(ref), Desired: rules, Watched: c.ports(field, false)})
+		target := nsg.New(ref)
+		target.Hosts = c.network.addresses
+		c.Intent = append(c.Intent, plan.Claim{Target: target, Desired: rules, Watched: c.ports(field, false)})
 	} else if !maps.EqualFunc(rule.ByKey(c.Intent[i].Desired), rule.ByKey(rules), (*rule.Rule).Same) {
 		c.Report(finding.InvalidEntry, field, "subnets share group %s but list different rules, so CAPZ deletes for one "+
 			"what it adds for the other; give them the same rules, or a group each", ref.Name)
@@ -181,6 +187,9 @@ func (c *cluster) Query() cloud.Query {
 	for _, claim := range c.Intent {
 		q.Targets = append(q.Targets, claim.Target.Ref)
 	}
+	if !c.network.known {
+		q.Networks = []string{c.network.vnet}
+	}
 	return q
 }
 
@@ -192,6 +201,8 @@ func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, 
 	}
 	for _, claim := range c.Intent {
 		t, err := s.Find(claim.Target.Ref)
+		defaults := slices.DeleteFunc(slices.Clone(claim.Desired), func(r rule.Rule) bool { return !r.Origin.Predicted })
+		claim.Desired = slices.DeleteFunc(slices.Clone(claim.Desired), func(r rule.Rule) bool { return r.Origin.Predicted })
 		switch {
 		case err != nil:
 			return l, err
@@ -201,7 +212,9 @@ func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, 
 			continue
 		}
 		name := claim.Target.Name
-		claim.Target = t
+		claim.Target = t.With(t.Rules)
+		claim.Target.Hosts = c.network.hosts(s)
+		spareDefaults(&l, &claim, defaults)
 		claim.Scope = plan.Scope{IDs: c.ownedNames(name, earlier), Descriptions: true, Reason: "left the spec"}
 		l.Claims = append(l.Claims, claim)
 		for _, role := range slices.Sorted(maps.Keys(c.roles)) {
@@ -210,14 +223,30 @@ func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, 
 			}
 		}
 
-		desired := rule.ByKey(claim.Desired)
+		desired := rule.ByKey(slices.Concat(claim.Desired, claim.Reserved))
 		unnamed := slices.ContainsFunc(t.Rules, func(r rule.Rule) bool { return !r.Fixed && desired[r.Key()] == nil })
 		if unnamed && earlier == nil && c.remembered == nil {
 			l.Notes = append(l.Notes, fmt.Sprintf("ownership is unknown for the rules in %s that the spec does not name, so none is removed; "+
 				"read the cluster from the API server, or pass --previous or --remove-rule", t.Name))
 		}
 	}
+	c.judgeNetwork(s, &l)
 	return l, nil
+}
+
+// spareDefaults keeps CAPZ's world-open defaults where they are live. We never create them: before 1.20 CAPZ adds none
+// once any rule is listed, and a later one adds them itself.
+func spareDefaults(l *spec.Layout, claim *plan.Claim, defaults []rule.Rule) {
+	live := rule.ByKey(claim.Target.Rules)
+	for _, r := range defaults {
+		if found := live[r.Key()]; found != nil && found.Same(&r) {
+			r.Origin.Advice = "list a narrower rule of that name"
+			claim.Reserved = append(claim.Reserved, r)
+			continue
+		}
+		l.Notes = append(l.Notes, fmt.Sprintf("the spec has no rule for port %s; CAPZ 1.20 and later then adds %s, which admits everyone",
+			r.Spelling.Ports, r.Name))
+	}
 }
 
 // ownedNames returns the names of the rules that an earlier spec put in a group.
@@ -239,11 +268,11 @@ func (c *cluster) Predict(before spec.Baseline) ([]*rule.Target, []finding.Findi
 	if c.Template {
 		return nil, nil
 	}
+	findings := c.mayCutNodesOff(before)
 	if c.Unmanaged != "" {
-		return before.Targets, nil
+		return before.Targets, findings
 	}
 	var settled []*rule.Target
-	var findings []finding.Finding
 	for _, old := range before.Targets {
 		i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return strings.EqualFold(claim.Target.Name, old.Name) })
 		if i < 0 {

@@ -117,7 +117,7 @@ func (c *cluster) defaultRules(field string, present []securityRule) []rule.Rule
 		{Name: "allow_apiserver", Priority: 2201, Description: "Allow K8s API Server", Traffic: rule.TCPPort(c.apiPort)},
 	} {
 		r.Spelling.Ports, r.Sources = strconv.Itoa(r.Ports.From), []rule.Source{{Kind: rule.Anyone}}
-		r.Origin = rule.Origin{Field: field, Reason: "CAPZ's default", Implied: "the default rule " + r.Name + " that CAPZ adds"}
+		r.Origin = rule.Origin{Field: field, Reason: "CAPZ's default", Implied: "the default rule " + r.Name + " that CAPZ adds", Predicted: true}
 		if !slices.ContainsFunc(present, func(in securityRule) bool { return string(in.DestinationPorts) == r.Spelling.Ports }) {
 			rules = append(rules, r)
 		}

@@ -15,15 +15,27 @@ type clusterSpec struct {
 	NetworkSpec         struct {
 		Vnet struct {
 			ID            string                   `json:"id"`
+			Name          document.Text            `json:"name"`
+			Ranges        []string                 `json:"cidrBlocks"`
 			ResourceGroup document.Text            `json:"resourceGroup"`
 			Tags          map[string]document.Text `json:"tags"`
 		} `json:"vnet"`
-		Subnets []subnet `json:"subnets"`
+		Subnets     []subnet `json:"subnets"`
+		APIServerLB struct {
+			Type string `json:"type"`
+		} `json:"apiServerLB"`
+		NodeOutboundLB *named `json:"nodeOutboundLB"`
 	} `json:"networkSpec"`
 }
 
+type named struct {
+	Name document.Text `json:"name"`
+}
+
 type subnet struct {
-	Role          string `json:"role"`
+	Ranges        []string `json:"cidrBlocks"`
+	Gateway       named    `json:"natGateway"`
+	Role          string   `json:"role"`
 	SecurityGroup struct {
 		Name          document.Text  `json:"name"`
 		SecurityRules []securityRule `json:"securityRules"`

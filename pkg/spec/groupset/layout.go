@@ -50,7 +50,20 @@ func (s *set) leaving(snapshot *cloud.Snapshot) []*rule.Target {
 	return slices.DeleteFunc(marked, func(t *rule.Target) bool { return declared[t.Name] })
 }
 
-// FollowUp asks what uses each group that might be deleted.
+// hostFilters finds the set's hosts by its own groups. A shared group is also on other sets' hosts, so it counts only for
+// a set that has no others.
+func (s *set) hostFilters(snapshot *cloud.Snapshot) []cloud.HostFilter {
+	hasOwn := slices.ContainsFunc(s.order, func(g *group) bool { return !g.shared })
+	groups := s.leaving(snapshot)
+	for _, g := range s.order {
+		if !g.shared || !hasOwn {
+			groups = append(groups, snapshot.Named(g.claim.Target.Ref)...)
+		}
+	}
+	return spec.Carriers(groups...)
+}
+
+// FollowUp asks for the set's hosts and their other groups, and what uses each group that might be deleted.
 func (s *set) FollowUp(snapshot *cloud.Snapshot) cloud.Query {
 	targets := s.leaving(snapshot)
 	for _, g := range s.order {
@@ -58,7 +71,8 @@ func (s *set) FollowUp(snapshot *cloud.Snapshot) cloud.Query {
 			targets = append(targets, duplicates...)
 		}
 	}
-	q := cloud.Query{Described: s.marks(snapshot)}
+	q := spec.HostsQuery(snapshot, s.hostFilters(snapshot)...)
+	q.Described = s.marks(snapshot)
 	for _, t := range targets {
 		q.UsersOf = append(q.UsersOf, t.ID)
 	}
@@ -105,6 +119,9 @@ func (s *set) Layout(snapshot *cloud.Snapshot, options spec.Options) (spec.Layou
 		l.Claims = append(l.Claims, plan.Claim{Target: h.Target, Watched: h.Watched})
 		l.Notes = append(l.Notes, fmt.Sprintf("group %s left the set, but stays because it is used by %s", h.Target.Name, h.Users))
 		l.LeftBehind = append(l.LeftBehind, h.Target)
+	}
+	for _, host := range l.Hosts(snapshot, s.hostFilters(snapshot)...) {
+		l.AddDoor(snapshot, host, nil)
 	}
 	return l, nil
 }

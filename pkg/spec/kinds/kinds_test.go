@@ -221,9 +221,9 @@ func FuzzRead(f *testing.F) {
 				snapshot.Add(&rule.Target{Ref: ref, Port: 443, Tags: map[string]string{"Name": ref.Name, "KubernetesCluster": c.Name}})
 			}
 			if layout, err := c.Installer.Layout(snapshot, spec.Options{Adopt: true, Previous: old}); err == nil {
-				p := plan.Compute(layout.Claims, plan.Exceptions{})
-				policy.Guards(c, p, policy.Overrides{})
-				policy.Warnings(c, &layout, p)
+				view := policy.View{Layout: &layout, Plan: plan.Compute(layout.Claims, plan.Exceptions{}), Snapshot: snapshot}
+				policy.Guards(c, view, policy.Overrides{})
+				policy.Warnings(c, view)
 			}
 		}
 	})

@@ -2,16 +2,10 @@ package kops
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
-	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
-	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
@@ -52,20 +46,53 @@ func newAWS(c *cluster) *aws {
 }
 
 func (c *aws) Query() cloud.Query {
-	var q cloud.Query
+	q := cloud.Query{Hosts: c.hostFilters(), Balancers: true}
 	for _, prefix := range []string{"masters.", "nodes.", "bastion.", "api-elb.", "bastion-elb."} {
 		q.Targets = append(q.Targets, rule.GroupRef(prefix+c.Name))
 	}
 	overrides := []string{c.balancer().SecurityGroupOverride}
+	q.Attached = slices.Concat(c.balancer().AdditionalGroups, c.network.Topology.Bastion.LoadBalancer.AdditionalGroups)
 	for _, ig := range c.instanceGroups {
 		overrides = append(overrides, ig.SecurityGroupOverride)
+		q.Attached = append(q.Attached, ig.AdditionalGroups...)
 	}
 	for _, id := range overrides {
 		if id != "" {
 			q.Targets = append(q.Targets, rule.Ref{Kind: rule.SecurityGroup, ID: id})
+			q.Hosts = append(q.Hosts, cloud.HostFilter{By: cloud.ByGroup, Value: id})
 		}
 	}
 	return q
+}
+
+// hostFilters finds the instances that kOps has tagged, and any other that carries one of the cluster's groups.
+func (c *aws) hostFilters() []cloud.HostFilter {
+	filters := []cloud.HostFilter{{By: cloud.ByTag, Value: clusterTag + "=" + c.Name}}
+	for _, prefix := range []string{"masters.", "nodes.", "bastion."} {
+		filters = append(filters, cloud.HostFilter{By: cloud.ByGroupName, Value: prefix + c.Name})
+	}
+	return filters
+}
+
+// FollowUp asks for the other groups that the cluster's hosts and load balancers carry.
+func (c *aws) FollowUp(s *cloud.Snapshot) cloud.Query {
+	// The layout reports what could not be read.
+	api, _ := c.balancersFor(s, "api.", "")
+	bastion, _ := c.balancersFor(s, "bastion.", "")
+	q := spec.HostsQuery(s, c.hostFilters()...)
+	q.Add(s.Unseen(slices.Concat(api, bastion)))
+	return q
+}
+
+// balancersFor returns the cluster's load balancers with a name, in a VPC if that is known. During an upgrade there are two.
+func (c *aws) balancersFor(s *cloud.Snapshot, prefix, vpc string) ([]*cloud.Door, error) {
+	return s.Balancers(func(b *cloud.Door) bool {
+		return b.Tags[clusterTag] == c.Name && b.Tags["Name"] == prefix+c.Name && inNetwork(b, vpc)
+	})
+}
+
+func inNetwork(d *cloud.Door, vpc string) bool {
+	return vpc == "" || d.Network == "" || d.Network == vpc
 }
 
 func (c *aws) balancer() *apiLoadBalancer { return cmp.Or(c.API.LoadBalancer, &apiLoadBalancer{}) }
@@ -91,6 +118,9 @@ func (c *aws) find(s *cloud.Snapshot, prefix string) (awsGroup, error) {
 func (c *aws) groupsOf(s *cloud.Snapshot, r role, prefix string) ([]awsGroup, error) {
 	var groups []awsGroup
 	instanceGroups := c.withRole(r)
+	if r == controlPlane && instanceGroups != nil {
+		instanceGroups = append(instanceGroups, c.withRole(apiServer)...)
+	}
 	needsOwn := len(instanceGroups) == 0
 	for _, ig := range instanceGroups {
 		id := ig.SecurityGroupOverride
@@ -100,7 +130,7 @@ func (c *aws) groupsOf(s *cloud.Snapshot, r role, prefix string) ([]awsGroup, er
 		case s.ByID(id) == nil:
 			return nil, c.Missing(s, rule.GroupRef(id))
 		case !slices.ContainsFunc(groups, func(g awsGroup) bool { return g.ID == id }):
-			groups = append(groups, awsGroup{Target: s.ByID(id), tagName: id + "-" + string(r), override: true})
+			groups = append(groups, awsGroup{Target: s.ByID(id), tagName: id + "-" + string(ig.role), override: true})
 		}
 	}
 	own, err := c.find(s, prefix)
@@ -134,211 +164,4 @@ func (c *aws) impliesBalancer() bool {
 			return s.Type == "Private" && slices.Contains(ig.Subnets, s.Name)
 		})
 	})
-}
-
-// apiGroup returns the load balancer's group, and whether the API is behind it.
-func (c *aws) apiGroup(s *cloud.Snapshot, masters []*rule.Target) (awsGroup, bool, error) {
-	group, err := c.find(s, "api-elb.")
-	if err != nil {
-		return group, false, err
-	}
-	if id := c.balancer().SecurityGroupOverride; id != "" {
-		if group.Target, group.override = s.ByID(id), true; group.Target == nil {
-			return group, false, c.Missing(s, rule.GroupRef(id))
-		}
-	}
-	balanced := c.API.LoadBalancer != nil
-	if !balanced && c.API.DNS == nil {
-		if len(c.withRole(controlPlane)) == 0 { // the input cannot tell, so the cloud does
-			return group, linkOf(group.Target, https, masters...) != absent || apiBehind(group.Target, masters...), nil
-		}
-		balanced = c.impliesBalancer()
-	}
-	switch {
-	case balanced && group.Target == nil:
-		err = c.Missing(s, rule.GroupRef(group.tagName))
-	case balanced && linkOf(group.Target, https, masters...) == absent && !apiBehind(group.Target, masters...) && holdsList(masters[0], https):
-		err = c.RunFirst("the spec has a load balancer, and %s does not admit it", masters[0].Name)
-	case !balanced && apiBehind(group.Target, masters...):
-		err = c.RunFirst("the API is behind %s, and the spec has no load balancer (kops update needs --prune to unhook it)", group.Name)
-	}
-	return group, balanced, err
-}
-
-func (c *aws) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error) {
-	var l spec.Layout
-	masters, err := c.groupsOf(s, controlPlane, "masters.")
-	if err != nil {
-		return l, err
-	}
-	nodes, errNodes := c.groupsOf(s, node, "nodes.")
-	bastions, errBastions := c.groupsOf(s, bastion, "bastion.")
-	bastionELB, errELB := c.find(s, "bastion-elb.")
-	apiELB, balanced, errAPI := c.apiGroup(s, targetsOf(masters))
-	if err := errors.Join(errNodes, errBastions, errELB, errAPI); err != nil {
-		return l, err
-	}
-	front := bastionELB.Target
-	if len(bastions) > 0 {
-		front = bastions[0].Target
-	}
-	viaBastion, err := c.usesBastion(front, targetsOf(masters)...)
-	if err != nil {
-		return l, err
-	}
-
-	b := awsClaims{aws: c}
-	for _, g := range masters {
-		b.place(g, &c.ssh, !viaBastion, ssh)
-		b.place(g, &c.api, !balanced, https)
-	}
-	for _, g := range nodes {
-		b.place(g, &c.ssh, !viaBastion, ssh)
-		b.place(g, &c.nodePorts, true, c.traffic(&c.nodePorts)...)
-	}
-	l.AddRole("master", targetsOf(masters)...)
-	l.AddRole("node", targetsOf(nodes)...)
-
-	if balanced {
-		b.place(apiELB, &c.api, true, append([]rule.Traffic{https}, pathMTU...)...)
-		b.place(apiELB, &c.api, c.balancer().SSLCertificate != "", secondaryAPI)
-		l.AddRole("api", apiELB.Target)
-	} else {
-		l.LeftBehind = append(l.LeftBehind, apiELB.Target)
-	}
-	if viaBastion {
-		if err := b.placeBastion(s, bastionELB, bastions); err != nil {
-			return l, err
-		}
-		l.AddRole("bastion", targetsOf(bastions)...)
-		l.AddRole("bastion-elb", bastionELB.Target)
-	} else {
-		l.LeftBehind = append(append(l.LeftBehind, targetsOf(bastions)...), bastionELB.Target)
-	}
-	l.LeftBehind = slices.DeleteFunc(l.LeftBehind, func(t *rule.Target) bool { return t == nil })
-	if len(c.instanceGroups) == 0 {
-		l.Notes = append(l.Notes, "the input has no InstanceGroups, so a group named in their securityGroupOverride is not covered")
-	}
-	l.Claims, l.Findings = b.claims, b.findings
-	return l, nil
-}
-
-// awsClaims collects one claim per group, although one override may serve several roles.
-type awsClaims struct {
-	*aws
-	claims   []plan.Claim
-	findings []finding.Finding
-}
-
-func (b *awsClaims) claim(g awsGroup) *plan.Claim {
-	if i := slices.IndexFunc(b.claims, func(c plan.Claim) bool { return c.Target == g.Target }); i >= 0 {
-		return &b.claims[i]
-	}
-	claim := newClaim(g.Target)
-	if g.override {
-		claim.Scope.Shared = &plan.Shared{Description: b.description(), Installers: map[string]bool{}, Others: b.otherClusters(g.Target)}
-	}
-	for _, r := range g.Rules {
-		if strings.HasPrefix(r.Description, "kubernetes.io/rule/") { // the cloud controller's, for a Service
-			claim.Reserved = append(claim.Reserved, r)
-		}
-	}
-	b.claims = append(b.claims, claim)
-	return &b.claims[len(b.claims)-1]
-}
-
-func (b *awsClaims) place(g awsGroup, l *accessList, there bool, traffic ...rule.Traffic) {
-	claim := b.claim(g)
-	first := len(claim.Desired)
-	b.cluster.place(claim, l, there, traffic...)
-	if l.list == plan.NodePorts { // kOps tags neither these nor ICMP rules
-		return
-	}
-	for i := first; i < len(claim.Desired); i++ {
-		if r := &claim.Desired[i]; r.Protocol == rule.TCP {
-			r.Tags = b.tags(g, r)
-		}
-	}
-	for i := range g.Rules {
-		r := &g.Rules[i]
-		if g.override && r.Tags["Name"] == ruleName(g, r) && !strings.HasPrefix(r.Description, rule.Mark) {
-			claim.Scope.Shared.Installers[r.ID] = true
-		}
-	}
-}
-
-func (b *awsClaims) placeBastion(s *cloud.Snapshot, elb awsGroup, bastions []awsGroup) error {
-	if elb.Target == nil {
-		return b.Missing(s, rule.GroupRef(elb.tagName))
-	}
-	for _, g := range bastions {
-		b.place(g, &b.ssh, false, ssh)
-	}
-	b.place(elb, &b.ssh, true, append([]rule.Traffic{ssh}, pathMTU...)...)
-
-	// The load balancer's subnets get rules that look exactly like SSH entries.
-	types := []string{"Public", "Utility"}
-	if b.network.Topology.Bastion.LoadBalancer.Type == "Internal" {
-		types = []string{"Private", "DualStack"}
-	}
-	claim := b.claim(elb)
-	for i, s := range b.network.Subnets {
-		if !slices.Contains(types, s.Type) {
-			continue
-		}
-		p, err := rule.ParseRange(string(s.CIDR))
-		if err != nil {
-			return b.Object.Errorf(document.Index(b.networkPath+".subnets", i)+".cidr",
-				"needed to tell the bastion's own rules from stale ones; add it, or read the cluster with --state")
-		}
-		claim.Reserved = append(claim.Reserved, rule.Allow(ssh, rule.From(p)), rule.Allow(pathMTU[0], rule.From(p)))
-		if at := slices.IndexFunc(b.ssh.entries, func(e entry) bool { return e.source == rule.From(p) }); at >= 0 {
-			b.findings = append(b.findings, finding.Finding{ID: finding.IgnoredField, Field: b.ssh.entries[at].field,
-				Message: fmt.Sprintf("kOps admits the bastion's subnet %s by itself, and aborts on a second rule of that name; remove this entry", p)})
-		}
-	}
-	return nil
-}
-
-// kopsRuleName matches the name of another cluster's group in the Name tag of a rule that kOps wrote.
-var kopsRuleName = regexp.MustCompile(`^from-(?:masters|nodes|bastion|api-elb|bastion-elb)\.(.+)-(?:ingress|egress)-|` +
-	`-(?:masters|nodes|bastion|api-elb|bastion-elb)\.(.+)$`)
-
-// otherClusters returns the clusters other than this one whose marks a group's rules have.
-func (c *aws) otherClusters(t *rule.Target) []string {
-	var names []string
-	for i := range t.Rules {
-		r := &t.Rules[i]
-		names = append(names, r.Tags[clusterTag])
-		if name, ok := strings.CutPrefix(r.Description, descriptionPrefix); ok && r.Description != c.description() {
-			names = append(names, strings.TrimSuffix(name, ")"))
-		}
-		if match := kopsRuleName.FindStringSubmatch(r.Tags["Name"]); match != nil {
-			names = append(names, match[1], match[2])
-		}
-	}
-	slices.Sort(names)
-	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == "" || name == c.Name })
-}
-
-// tags returns the tags without which kOps would see drift.
-func (c *aws) tags(g awsGroup, r *rule.Rule) map[string]string {
-	tags := map[string]string{}
-	if g.clusterTags {
-		tags = document.Strings(c.CloudLabels)
-		tags[clusterTag], tags["kubernetes.io/cluster/"+c.Name] = c.Name, "owned"
-	}
-	tags["Name"] = ruleName(g, r)
-	return tags
-}
-
-func ruleName(g awsGroup, r *rule.Rule) string {
-	return fmt.Sprintf("from-%s-ingress-%s-%dto%d-%s", tagSource(r.Source()), r.Protocol, r.Ports.From, r.Ports.To, g.tagName)
-}
-
-func tagSource(s rule.Source) string {
-	if s.Kind == rule.PrefixList {
-		return "0.0.0.0/0" // kOps writes this in the tag of every prefix list's rule.
-	}
-	return s.String()
 }

@@ -67,9 +67,16 @@ func (c *azure) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error) {
 		return spec.Layout{}, err
 	}
 	claim := c.claim
-	claim.Target, claim.Scope = t, plan.Scope{IDs: claim.Order, Reason: "its list has no entry of this family"}
+	claim.Target = t.With(t.Rules)
+	claim.Target.Hosts = rule.LiveSet(append([]string{string(c.network.CIDR)}, c.network.MoreCIDRs...)...)
+	claim.Scope = plan.Scope{IDs: claim.Order, Reason: "its list has no entry of this family"}
+	claim.Reserved = nsg.ServiceRules(t)
 	for _, r := range t.Rules {
 		if slices.ContainsFunc(azureOwnRules, func(name string) bool { return strings.EqualFold(name, r.Name) }) {
+			r.Origin = rule.Origin{BuiltIn: true, Implied: "kOps's own rule " + r.Name}
+			if strings.HasPrefix(r.Name, "AllowNodesTo") {
+				r.Origin.Advice = "kOps 1.36 narrows it to the nodes' own address, so upgrade"
+			}
 			claim.Reserved = append(claim.Reserved, r)
 		}
 	}

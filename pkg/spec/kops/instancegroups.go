@@ -27,6 +27,7 @@ var roles = map[string]role{
 
 type instanceGroup struct {
 	instanceGroupSpec
+	name string
 	role role
 }
 
@@ -83,8 +84,8 @@ func (c *cluster) readInstanceGroups(members *membership) error {
 	}
 	c.Parts = members.own
 	for _, o := range members.own {
-		var ig instanceGroup
-		if err := cmp.Or(o.DecodeSpec(&ig.instanceGroupSpec), spec.CheckSpelling(o, "spec", "securityGroupOverride")); err != nil {
+		ig := instanceGroup{name: o.Name()}
+		if err := cmp.Or(o.DecodeSpec(&ig.instanceGroupSpec), spec.CheckSpelling(o, "spec", "securityGroupOverride", "additionalSecurityGroups")); err != nil {
 			return err
 		}
 		if ig.role = roles[strings.ToLower(ig.Role)]; ig.role == "" {

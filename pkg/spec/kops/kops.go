@@ -84,7 +84,7 @@ func (c *cluster) read(members *membership) error {
 	if c.view, err = decode(o); err != nil {
 		return err
 	}
-	if o.Applied != nil {
+	if o.Applied != nil && NeedsCompleted(o) {
 		if err := c.complete(o.Applied); err != nil {
 			return err
 		}
@@ -102,6 +102,9 @@ func (c *cluster) read(members *membership) error {
 		c.Intent[i].Target = &rule.Target{Ref: rule.GroupRef(string(l.list))}
 		c.place(&c.Intent[i], l, true, c.traffic(l)...)
 	}
+	if o.Applied != nil {
+		c.readLastLive(o.Applied)
+	}
 	switch c.Account.Cloud {
 	case cloud.OpenStack:
 		c.Installer = newOpenStack(c)
@@ -110,9 +113,17 @@ func (c *cluster) read(members *membership) error {
 	case cloud.Azure:
 		c.Installer = newAzure(c)
 	default:
-		c.Installer = unsupported{c}
+		c.Installer = newUnsupported(c)
 	}
 	return nil
+}
+
+// readLastLive reads the lists that kOps last applied. If they cannot be read, there is no such evidence.
+func (c *cluster) readLastLive(applied *document.Object) {
+	reading := read([]*document.Object{applied})[0]
+	if reading.Err == nil && spec.Invalid(applied, reading.Cluster.Findings) == nil {
+		c.LastLive = reading.Cluster.Firewall()
+	}
 }
 
 func (c *cluster) lists() []*accessList { return []*accessList{&c.ssh, &c.api, &c.nodePorts} }
@@ -150,21 +161,4 @@ func (c *cluster) place(claim *plan.Claim, l *accessList, there bool, traffic ..
 			claim.Desired = append(claim.Desired, r)
 		}
 	}
-}
-
-// unsupported is a cluster on a cloud that we cannot write. It still gets the offline findings.
-type unsupported struct{ *cluster }
-
-func (unsupported) Query() cloud.Query { return cloud.Query{} }
-
-func (c unsupported) Layout(*cloud.Snapshot, spec.Options) (spec.Layout, error) {
-	return spec.Layout{}, c.Unsupported()
-}
-
-func (c unsupported) Unsupported() error {
-	const field = "spec.cloudProvider"
-	if c.CloudProvider.name == "" {
-		return c.Object.Errorf(field, "missing; is the file complete?")
-	}
-	return c.Object.Errorf(field, "%q is not supported; secgroups writes openstack, aws and azure", c.CloudProvider.name)
 }

@@ -37,6 +37,17 @@ func (l accessList) only(family rule.Family) *accessList {
 	return &l
 }
 
+// ranges returns the list without its prefix lists.
+func (l accessList) ranges() *accessList {
+	l.entries = slices.DeleteFunc(slices.Clone(l.entries), func(e entry) bool { return e.source.Kind != rule.Range })
+	return &l
+}
+
+// unused returns a port that is judged by the list, although the list is not there.
+func (l *accessList) unused(traffic rule.Traffic) plan.Port {
+	return plan.Port{Traffic: traffic, List: l.list, Field: l.field, Unused: true}
+}
+
 var (
 	defaultNodePorts = rule.Ports{From: 30000, To: 32767}
 	prefixListID     = regexp.MustCompile(`^pl-[0-9a-zA-Z]+$`)
@@ -76,7 +87,13 @@ func (c *cluster) readLists() error {
 
 	c.nodePortRange = defaultNodePorts
 	text := string(c.KubeAPIServer.ServiceNodePortRange)
-	if text == "" || c.Account.Cloud == cloud.Azure { // on Azure, kOps ignores the range
+	if text == "" {
+		return nil
+	}
+	if c.Account.Cloud == cloud.Azure {
+		if len(c.nodePorts.entries) > 0 && text != "30000-32767" {
+			c.Report(finding.NotEnforced, c.nodePorts.field, "on Azure, kOps opens 30000-32767 to this list, whatever serviceNodePortRange says")
+		}
 		return nil
 	}
 	if base, offset, found := strings.Cut(text, "+"); found {

@@ -73,16 +73,25 @@ func (c *openStack) Query() cloud.Query {
 	if c.octavia {
 		q.Targets = append(q.Targets, c.listenerRef())
 	}
+	for _, ig := range c.instanceGroups {
+		for _, name := range ig.AdditionalGroups {
+			q.Targets = append(q.Targets, rule.GroupRef(name))
+		}
+	}
+	q.Hosts = []cloud.HostFilter{c.tagged()}
 	return q
 }
 
-// FollowUp looks for a load balancer that the spec does not have. kOps deletes the API group behind a new Octavia
-// and fills it behind an old one, so an empty API group rules one out and saves the calls.
+// FollowUp asks for the cluster's ports and their other groups, and looks for a load balancer that the spec does not
+// have. kOps deletes the API group behind a new Octavia and fills it behind an old one, so an empty API group rules one
+// out and saves the calls.
 func (c *openStack) FollowUp(s *cloud.Snapshot) cloud.Query {
-	if api, _ := s.Find(rule.GroupRef(c.publicName)); c.octavia || api != nil && !holdsList(api, https) {
-		return cloud.Query{}
+	q := spec.HostsQuery(s, c.hostFilters(s)...)
+	q.Add(spec.OverridingGroups(s, s.Named(c.listenerRef())...))
+	if api, _ := s.Find(rule.GroupRef(c.publicName)); !c.octavia && (api == nil || holdsList(api, https)) {
+		q.Targets = append(q.Targets, c.listenerRef())
 	}
-	return cloud.Query{Targets: []rule.Ref{c.listenerRef()}}
+	return q
 }
 
 type openStackTargets struct{ masters, nodes, bastion, api, listener *rule.Target }
@@ -139,13 +148,12 @@ func (c *openStack) balancerRule(masters *rule.Target) (rule.Rule, error) {
 	field := c.networkPath + ".networkCIDR"
 	network, err := rule.ParseRange(string(c.network.CIDR))
 	if c.network.CIDR == "" {
-		return rule.Rule{}, c.Object.Errorf(field, "needed to tell the load balancer's own rule from stale ones; add it, or read the cluster with --state")
+		return rule.Rule{}, c.Object.Errorf(field, "needed to tell the load balancer's own rule from stale ones; add it")
 	} else if err != nil {
 		return rule.Rule{}, c.Object.Errorf(field, "%v", err)
 	}
 	reserved := rule.Allow(https, rule.From(network))
-	present := slices.ContainsFunc(masters.Rules, func(r rule.Rule) bool { return r.Key() == reserved.Key() })
-	if !present && holdsList(masters, https) {
+	if !hasRule(masters, https, reserved.Source()) && holdsList(masters, https) {
 		return reserved, c.RunFirst("%s does not admit the load balancer from %s yet, so removing its other rules could cut off the API", masters.Name, network)
 	}
 	return reserved, nil
@@ -201,10 +209,14 @@ func (c *openStack) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, erro
 	if c.publicName != "api."+c.Name {
 		l.LeftBehind = append(l.LeftBehind, s.Named(rule.GroupRef("api."+c.Name))...)
 	}
-	if api.listener {
+	switch {
+	case t.listener != nil && len(t.listener.OverriddenBy) > 0:
+		l.AddOverridden(s, t.listener, plan.Port{Traffic: rule.TCPPort(t.listener.Port), List: plan.API, Field: c.api.field})
+	case api.listener:
 		l.Claims = append(l.Claims, c.listenerClaim(t.listener))
 		l.Findings = c.droppedEntries()
 	}
+	c.addDoors(s, &l, t)
 	return l, nil
 }
 

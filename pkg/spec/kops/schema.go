@@ -40,18 +40,22 @@ type clusterSpec struct {
 }
 
 type apiLoadBalancer struct {
-	SecurityGroupOverride string `json:"securityGroupOverride"`
-	SSLCertificate        string `json:"sslCertificate"`
+	Class                 string   `json:"class"`
+	AdditionalGroups      []string `json:"additionalSecurityGroups"`
+	SecurityGroupOverride string   `json:"securityGroupOverride"`
+	SSLCertificate        string   `json:"sslCertificate"`
 }
 
 type networking struct {
-	CIDR     document.Text `json:"networkCIDR"`
-	ID       document.Text `json:"networkID"`
-	Subnets  []subnet      `json:"subnets"`
-	Topology struct {
+	CIDR      document.Text `json:"networkCIDR"`
+	MoreCIDRs []string      `json:"additionalNetworkCIDRs"`
+	ID        document.Text `json:"networkID"`
+	Subnets   []subnet      `json:"subnets"`
+	Topology  struct {
 		Bastion struct {
 			LoadBalancer struct {
-				Type string `json:"type"`
+				Type             string   `json:"type"`
+				AdditionalGroups []string `json:"additionalSecurityGroups"`
 			} `json:"loadBalancer"`
 		} `json:"bastion"`
 	} `json:"topology"`
@@ -106,6 +110,8 @@ type instanceGroupSpec struct {
 	Role                  string          `json:"role"`
 	Subnets               []document.Text `json:"subnets"`
 	SecurityGroupOverride string          `json:"securityGroupOverride"`
+	// AdditionalGroups holds IDs on AWS, and names on OpenStack.
+	AdditionalGroups []string `json:"additionalSecurityGroups"`
 }
 
 // view is a spec with the differences between the API versions resolved.

@@ -1,9 +1,12 @@
 package kops
 
 import (
+	"fmt"
 	"slices"
 
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
 // link is the evidence that a group, a bastion's or a load balancer's, stands in front of the control plane.
@@ -64,4 +67,24 @@ func holdsList(t *rule.Target, traffic rule.Traffic) bool {
 func apiBehind(front *rule.Target, controlPlanes ...*rule.Target) bool {
 	direct := slices.ContainsFunc(controlPlanes, func(t *rule.Target) bool { return holdsList(t, https) })
 	return linkOf(front, https, controlPlanes...) == linked || holdsList(front, https) && !direct
+}
+
+// addPlanned adds a door that the spec describes, whether or not it exists: the groups of a role, and the IDs of those
+// that the spec attaches beside them.
+func addPlanned(s *cloud.Snapshot, l *spec.Layout, name string, groups []*rule.Target, additional []string) {
+	if len(additional) == 0 {
+		return
+	}
+	door := &cloud.Door{Name: name}
+	for _, t := range groups {
+		door.Groups = append(door.Groups, t.ID)
+	}
+	for _, id := range additional {
+		if s.ByID(id) == nil && s.Unread[id] == nil {
+			l.Notes = append(l.Notes, fmt.Sprintf("additional group %s of %s does not exist, so nothing can carry it", id, name))
+		} else {
+			door.Groups = append(door.Groups, id)
+		}
+	}
+	l.AddDoor(s, door, nil)
 }
