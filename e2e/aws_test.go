@@ -279,7 +279,7 @@ var kopsAWSWorld = worldMaker{"kops-aws", func(t testing.TB) *world {
 func TestAWSTagsAndPrefixLists(t *testing.T) {
 	t.Parallel()
 	a := newAWS(t)
-	a.addBalancedCluster()
+	mastersID, nodesID, _ := a.addBalancedCluster()
 	list := a.addPrefixList(5, vpn)
 	spec := replace(t, awsSpec(lists{[]string{office}, []string{list}}, "  cloudLabels: {team: a}\n"), "type: Public", "class: Network, sslCertificate: arn")
 	a.sync(0, spec)
@@ -306,11 +306,12 @@ func TestAWSTagsAndPrefixLists(t *testing.T) {
 	}), true)
 	a.run(1, "audit", "-f", "cluster.yaml", "--from", "198.51.100.200").says(list + " (" + vpn + ")")
 
+	a.addInstances(1, map[string]string{"KubernetesCluster": prod}, mastersID, nodesID)
 	a.proxy.Set(nil)
 	a.sync(0, spec)
 	// STS is asked who we are beside the reads, and a run with nothing to write does not wait for it.
 	reads := slices.DeleteFunc(a.proxy.Calls(), func(c faultproxy.Call) bool { return c.Action == "GetCallerIdentity" })
-	equal(t, "reads when nothing changes", len(reads), 2)
+	equal(t, "reads of groups, rules, instances by tag and by group, and both kinds of load balancer", len(reads), 6)
 	a.refuses(awsSpec(both(a.addPrefixList(1, anyone)))).says("--allow-world")
 	a.refuses(awsSpec(both(a.addPrefixList(61, branch)))).says("the limit is 60")
 }

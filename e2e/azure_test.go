@@ -57,7 +57,7 @@ func TestAzureRuleAppearsBeforeOurWrite(t *testing.T) {
 
 	a.proxy.Set(nil)
 	a.sync(0, capzSpec(both(branch)))
-	equal(t, "calls for two unchanged groups", len(a.proxy.Calls()), 2)
+	equal(t, "calls for two unchanged groups and the vnet", len(a.proxy.Calls()), 3)
 }
 
 func TestAzureOperations(t *testing.T) {
@@ -112,11 +112,10 @@ func TestCAPZOwnership(t *testing.T) {
 func TestCAPZDefaults(t *testing.T) {
 	a := capzProject(t)
 	bare := "apiVersion: infrastructure.cluster.x-k8s.io/v1beta1\nkind: AzureCluster\nmetadata:\n  name: prod\nspec: {location: eastus}\n"
-	a.refuses(bare).says("the default rule allow_ssh that CAPZ adds would open SSH", "the default rule allow_apiserver")
+	a.run(1, "check", "-f", a.write("bare.yaml", bare)).says("the default rule allow_ssh that CAPZ adds opens SSH", "the default rule allow_apiserver")
 	a.refuses(annotated(t, capzSpec(both(branch)), "cluster.x-k8s.io/paused", "")).says("paused", "--include-unmanaged")
 	a.refuses(replace(t, capzSpec(both(branch)), "    subnets:", "    vnet: {id: theirs}\n    subnets:")).says("does not manage")
-	a.sync(0, bare, "--allow-world")
-	equal(t, "SSH", sources(a.state(capzNSG), "nsg", "Allow 22"), []string{"*"})
+	unchanged(t, a.proxy, func() { a.sync(3, bare, "--allow-world").says("CAPZ 1.20 and later then adds allow_ssh", "[bypassed]") })
 }
 
 func TestAzureDeny(t *testing.T) {

@@ -24,7 +24,11 @@ func TestCAPOWritesAsCAPOWould(t *testing.T) {
 		}
 	}
 	v1beta1 := strings.NewReplacer("v1beta2", "v1beta1", "apiServer: {managedLoadBalancer: {", "apiServerLoadBalancer: {", `"]}}`, `"]}`).Replace(capoSpec(both(office)))
-	unchanged(t, o.proxy, func() { o.sync(0, v1beta1).says(`CAPO's built-in rule "Kubernetes API" opens the API to everyone`) })
+	unchanged(t, o.proxy, func() {
+		o.sync(0, v1beta1)
+		unaccepted := replace(t, v1beta1, "  annotations:\n    secgroups.dev/allow-world: built-in\n", "")
+		o.sync(3, unaccepted).says(`CAPO's built-in rule "Kubernetes API" opens the API to everyone`)
+	})
 
 	t.Log("CAPO owns its groups whole")
 	o.addRules(o.group(capoWorker).ID, ingress("udp/9", branch))

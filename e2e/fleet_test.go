@@ -65,7 +65,7 @@ func formerColleague(o *openStack, u *user, put func(name string, l lists)) {
 
 	o.proxy.Set(nil)
 	u.run(1, "diff", "--all")
-	equal(t, "at most 6 calls for 20 clusters", len(o.proxy.Calls()) <= 6, true)
+	equal(t, "at most 7 calls for 20 clusters, two of them for ports", len(o.proxy.Calls()) <= 7, true)
 	u.run(3, "sync", "--all", "--yes").says("0 added, 3 removed; 1 still open")
 	equal(t, "ways in after the sync", waysIn(), []string{foreign})
 	u.run(1, "audit", "--all", "--from", "198.51.100.7").says("198.51.100.7/32 gets into 1 of 20 clusters", "by hand", "foreign")

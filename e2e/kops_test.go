@@ -109,17 +109,18 @@ func (o *openStack) refuses(spec string, flags ...string) (r *result) {
 }
 
 func TestCallCounts(t *testing.T) {
-	o, _, _ := kopsProject(t)
+	o, mastersID, nodesID := kopsProject(t)
+	o.addKopsHosts(prod, 3, mastersID, nodesID)
 	calls := func(l lists) int {
 		o.proxy.Set(nil)
 		o.sync(0, public(l))
 		return len(o.proxy.Calls())
 	}
-	// The quota is read beside the groups, and a run with nothing to do does not wait for it.
-	equal(t, "at most 3 calls for no change", calls(both(office)) <= 3, true)
-	equal(t, "calls to swap a range", calls(both(branch)), 9)
-	equal(t, "calls to add 30 rules", calls(both(append(hosts(10), branch)...)), 6)
-	equal(t, "calls to remove 30 rules", calls(both(branch)), 34)
+	// The ports and the quota are read beside the groups, and a run with nothing to do does not wait for the quota.
+	equal(t, "at most 4 calls for no change", calls(both(office)) <= 4, true)
+	equal(t, "calls to swap a range", calls(both(branch)), 11)
+	equal(t, "calls to add 30 rules", calls(both(append(hosts(10), branch)...)), 8)
+	equal(t, "calls to remove 30 rules", calls(both(branch)), 36)
 }
 
 // hosts returns distinct ranges from the benchmarking block.

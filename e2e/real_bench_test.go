@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -105,13 +106,19 @@ func (o *openStack) floorLogin() *openStack {
 	return &floor
 }
 
-// floorSync is the least that any client must do: log in, read once, create in bulk, and delete eight at a time.
+// floorSync is the least that any client must do: log in, read the groups and ports once, create in bulk, and delete eight at a time.
 func (o *openStack) floorSync(ranges []string) {
 	floor := o.floorLogin()
 	var reply struct {
 		Groups []neutronGroup `json:"security_groups"`
 	}
+	var ports sync.WaitGroup
+	ports.Go(func() {
+		query := url.Values{"project_id": {o.project}, "tags-any": {"KubernetesCluster=" + prod}, "fields": {"id", "security_groups", "port_security_enabled"}}
+		floor.call(http.MethodGet, floor.neutron+"/ports?"+query.Encode(), nil, new(object))
+	})
 	floor.call(http.MethodGet, floor.neutron+"/security-groups?"+url.Values{"project_id": {o.project}, "name": {masters, nodes}}.Encode(), nil, &reply)
+	ports.Wait()
 	var stale []string
 	var writes errgroup.Group
 	writes.SetLimit(8)
@@ -155,16 +162,17 @@ func BenchmarkSync(b *testing.B) {
 		// trips bounds the round trips in sequence, unless it is 0: how many removals overlap varies.
 		trips int
 	}{
-		{"No change, 15 access rules", all[:5], 3, 1},
-		{"Swap one range", all[1:6], 9, 4},
-		{"Add 300 rules", all[1:], 6, 3},
-		{"No change, 315 rules", all[1:], 3, 1},
-		{"Remove 300 rules", all[1:6], 304, 0},
+		{"No change, 15 access rules", all[:5], 4, 1},
+		{"Swap one range", all[1:6], 11, 4},
+		{"Add 300 rules", all[1:], 8, 3},
+		{"No change, 315 rules", all[1:], 4, 1},
+		{"Remove 300 rules", all[1:6], 306, 0},
 	}
 	// Each has a project of its own, so that they can take turns: the machine's speed drifts.
 	o, bare := newOpenStack(b), newOpenStack(b)
 	for _, project := range []*openStack{o, bare} {
-		project.addKopsGroups(prod)
+		mastersID, nodesID := project.addKopsGroups(prod)
+		project.addKopsHosts(prod, 3, mastersID, nodesID)
 		project.addGroup(apiName)
 	}
 	ours, floors := make([]samples, len(steps)), make([]samples, len(steps))
@@ -202,7 +210,12 @@ func BenchmarkFleet(b *testing.B) {
 		o := newOpenStack(b)
 		o.addFleet(n)
 		balancers := map[string]string{}
+		ids := map[string]string{}
+		for _, g := range o.groups() {
+			ids[g.Name] = g.ID
+		}
 		for i := range n {
+			o.addKopsHosts(fleetName(i), 2, ids["masters."+fleetName(i)], ids["nodes."+fleetName(i)])
 			if o.putInFolder(fleetName(i), both(office, branch)); i%5 == 0 {
 				o.write("store/"+fleetName(i)+"/config", kopsSpec(fleetName(i), "openstack", both(office, branch), balancedAPI, octaviaBlock))
 				o.addRules(o.group("masters."+fleetName(i)).ID, ingress("tcp/443", "10.0.0.0/16"))
@@ -234,7 +247,7 @@ func BenchmarkFleet(b *testing.B) {
 		target := floor.took*125/100 + 100*time.Millisecond
 		row(n, floor.took, got.took, got.calls, ratio(got.took, floor.took), target, got.mib)
 		atMost(b, "time", got.took, target)
-		atMost(b, "calls", got.calls, 5+(n+24)/25)
+		atMost(b, "calls", got.calls, 6+(n+24)/25+n/100)
 		atMost(b, "MiB", got.mib, 149)
 		took = append(took, got.took)
 	}
@@ -250,7 +263,7 @@ func BenchmarkSet(b *testing.B) {
 	row("Create", created.took, created.calls, created.trips)
 	row("No change", unchanged.took, unchanged.calls, unchanged.trips)
 	atMost(b, "round trips to create", created.trips, 5)
-	atMost(b, "round trips for no change", unchanged.trips, 1)
+	atMost(b, "round trips for no change", unchanged.trips, 2) // Its hosts can be found only by their groups.
 }
 
 func BenchmarkAzure(b *testing.B) {
@@ -312,7 +325,7 @@ func BenchmarkCommands(b *testing.B) {
 			}
 			cells := []any{m.name, n, took("check"), took("groups"), took("audit"), took("diff"), len(w.proxy.Calls())}
 			if m.name == kopsAWSWorld.name {
-				atMost(b, "reads on AWS", len(w.proxy.Calls()), 2)
+				atMost(b, "round trips on AWS", roundTrips(w.proxy.Calls()), 2)
 			}
 			w.write("cluster.yaml", spec(1))
 			row(append(cells, w.measure(w.proxy, 0, "sync", "--yes", "-f", "cluster.yaml").took, w.measure(w.proxy, 0, "undo", "--yes").took)...)

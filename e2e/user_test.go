@@ -203,7 +203,11 @@ func replace(t testing.TB, text, old, replacement string) string {
 // annotated adds an annotation to the first object of a spec.
 func annotated(t testing.TB, spec, key, value string) string {
 	t.Helper()
-	return replace(t, spec, "metadata:\n", "metadata:\n  annotations:\n    "+key+": '"+value+"'\n")
+	line := "    " + key + ": '" + value + "'\n"
+	if first, _, _ := strings.Cut(spec, "\nspec:"); strings.Contains(first, "\n  annotations:\n") {
+		return replace(t, spec, "\n  annotations:\n", "\n  annotations:\n"+line)
+	}
+	return replace(t, spec, "metadata:\n", "metadata:\n  annotations:\n"+line)
 }
 
 func flowList(entries []string) string {

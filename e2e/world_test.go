@@ -219,7 +219,8 @@ func capoSpec(l lists) string {
 		rules += fmt.Sprintf("{name: ssh%d, description: Office, direction: ingress, etherType: %s, protocol: tcp, portRangeMin: 22, portRangeMax: 22, remoteIPPrefix: %q}, ",
 			i, ingress("", source).EtherType, source)
 	}
-	return fmt.Sprintf("apiVersion: infrastructure.cluster.x-k8s.io/v1beta2\nkind: OpenStackCluster\nmetadata:\n  name: prod\nspec:\n"+
+	return fmt.Sprintf("apiVersion: infrastructure.cluster.x-k8s.io/v1beta2\nkind: OpenStackCluster\nmetadata:\n  name: prod\n"+
+		"  annotations:\n    secgroups.dev/allow-world: built-in\nspec:\n"+
 		"  identityRef: {name: prod, cloudName: prod}\n  apiServer: {managedLoadBalancer: {enabled: true, allowedCIDRs: %s}}\n"+
 		"  managedSecurityGroups: {controlPlaneNodesSecurityGroupRules: [%s]}\n", flowList(l.api), rules) + capoStatus
 }

@@ -121,16 +121,16 @@ func TestRaces(t *testing.T) {
 }
 
 func TestAGuardJudgesALaterRound(t *testing.T) {
-	o, mastersID, _ := kopsProject(t)
+	o, _, nodesID := kopsProject(t)
 	var once sync.Once
 	o.proxy.Set(func(c *faultproxy.Call) *faultproxy.Reply {
 		if c.Write {
-			once.Do(func() { o.addRules(mastersID, ingress("tcp/22", laptop, "emergency")) })
+			once.Do(func() { o.addRules(nodesID, ingress("tcp/30000-32767", laptop, "emergency")) })
 		}
 		return c.Forward()
 	})
-	o.sync(2, public(both(branch)), "--require-access", laptop).says(laptop + " would lose SSH")
-	o.admits(masters, "tcp/22", branch, laptop)
+	o.sync(2, public(both(branch))).says("3 added, 3 removed", "would let no one reach node ports")
+	o.admits(nodes, "tcp/30000-32767", laptop)
 }
 
 func TestFlagsThatPassAGuardNeedNames(t *testing.T) {

@@ -13,16 +13,17 @@ import (
 
 // Rule is a security group rule as Neutron's API has it.
 type Rule struct {
-	ID          string `json:"id,omitempty"`
-	Group       string `json:"security_group_id"`
-	Direction   string `json:"direction"`
-	EtherType   string `json:"ethertype"`
-	Protocol    string `json:"protocol,omitempty"`
-	Min         *int   `json:"port_range_min"`
-	Max         *int   `json:"port_range_max"`
-	Prefix      string `json:"remote_ip_prefix,omitempty"`
-	RemoteGroup string `json:"remote_group_id,omitempty"`
-	Description string `json:"description"`
+	ID           string `json:"id,omitempty"`
+	Group        string `json:"security_group_id"`
+	Direction    string `json:"direction"`
+	EtherType    string `json:"ethertype"`
+	Protocol     string `json:"protocol,omitempty"`
+	Min          *int   `json:"port_range_min"`
+	Max          *int   `json:"port_range_max"`
+	Prefix       string `json:"remote_ip_prefix,omitempty"`
+	RemoteGroup  string `json:"remote_group_id,omitempty"`
+	AddressGroup string `json:"remote_address_group_id,omitempty"`
+	Description  string `json:"description"`
 }
 
 // TCP returns an ingress rule for one port and an IPv4 range.
@@ -38,11 +39,6 @@ type group struct {
 	Created     string `json:"created_at"`
 	Revision    int    `json:"revision_number"`
 	Rules       []Rule `json:"security_group_rules"`
-}
-
-type port struct {
-	ID     string   `json:"id"`
-	Groups []string `json:"security_groups"`
 }
 
 func refusal(status int, kind, format string, args ...any) (int, any) {
@@ -62,6 +58,9 @@ func (c *Cloud) neutronRoutes() map[string]handler {
 		"GET" + root + "rbac-policies":                c.listShares,
 		"GET" + root + "ports":                        c.listPorts,
 		"POST" + root + "ports":                       c.createPort,
+		"PUT" + root + "ports/{id}/tags":              c.setPortTags,
+		"POST" + root + "address-groups":              c.createAddressGroup,
+		"GET" + root + "address-groups/{id}":          c.showAddressGroup,
 		"GET" + root + "quotas/{project}/details":     c.showQuota,
 		"PUT" + root + "quotas/{project}":             c.setQuota,
 	}
@@ -189,7 +188,8 @@ func (r *Rule) identity() string {
 	none := -1
 	prefix := strings.TrimPrefix(strings.TrimPrefix(r.Prefix, "0.0.0.0/0"), "::/0")
 	protocol := cmp.Or(map[string]string{"tcp": "6", "udp": "17", "icmp": "1", "ipip": "4"}[r.Protocol], r.Protocol)
-	return fmt.Sprintln(r.Direction, r.EtherType, protocol, *cmp.Or(r.Min, &none), *cmp.Or(r.Max, &none), prefix, r.RemoteGroup)
+	remote := r.RemoteGroup + r.AddressGroup
+	return fmt.Sprintln(r.Direction, r.EtherType, protocol, *cmp.Or(r.Min, &none), *cmp.Or(r.Max, &none), prefix, remote)
 }
 
 type rulesBody struct {
@@ -238,24 +238,6 @@ func (c *Cloud) deleteRule(r *http.Request) (int, any) {
 		}
 	}
 	return refusal(http.StatusNotFound, "SecurityGroupRuleNotFound", "Security group rule %s does not exist", r.PathValue("id"))
-}
-
-func (c *Cloud) listPorts(r *http.Request) (int, any) {
-	return http.StatusOK, object{"ports": matching(r, c.ports, func(p *port) map[string][]string {
-		return map[string][]string{"security_groups": p.Groups}
-	})}
-}
-
-func (c *Cloud) createPort(r *http.Request) (int, any) {
-	var in struct {
-		Port port `json:"port"`
-	}
-	if !decode(r, &in) || slices.ContainsFunc(in.Port.Groups, func(id string) bool { return c.group(id) == nil }) {
-		return refusal(http.StatusNotFound, "SecurityGroupNotFound", "Security group does not exist")
-	}
-	in.Port.ID = newID()
-	c.ports = append(c.ports, &in.Port)
-	return http.StatusCreated, in
 }
 
 // listShares finds none, since there is no other project to share with.

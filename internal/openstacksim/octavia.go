@@ -16,6 +16,7 @@ type balancer struct {
 type listener struct {
 	ID         string   `json:"id"`
 	Name       string   `json:"name"`
+	Status     string   `json:"provisioning_status"`
 	Port       int      `json:"protocol_port"`
 	Allowed    []string `json:"allowed_cidrs"`
 	BalancerID string   `json:"loadbalancer_id"`
@@ -81,6 +82,7 @@ func (c *Cloud) createListener(r *http.Request) (int, any) {
 	}
 	l := &in.Listener
 	l.ID, l.Balancers = newID(), []object{{"id": l.BalancerID}}
+	l.Status = "ACTIVE" // Only the load balancer is simulated as pending.
 	status, body := c.setAllowed(l, l.Allowed)
 	if status != http.StatusOK {
 		return status, body

@@ -36,6 +36,8 @@ type Cloud struct {
 	balancers []*balancer
 	listeners []*listener
 	ruleQuota int
+
+	addressGroups []*addressGroup
 }
 
 // object is a JSON object in a reply.

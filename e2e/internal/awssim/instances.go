@@ -184,6 +184,7 @@ var instanceFilters = filters[*instance]{
 	fields: map[string]func(*instance) []string{
 		"instance-state-name": func(i *instance) []string { return []string{i.State.Name} },
 		"instance.group-id":   (*instance).groupIDs,
+		"instance.group-name": (*instance).groupNames,
 		"vpc-id":              func(i *instance) []string { return []string{i.VPCID} },
 	},
 	tags: func(i *instance) []tag { return i.Tags },
@@ -195,6 +196,14 @@ func (i *instance) groupIDs() []string {
 		ids = append(ids, g.ID)
 	}
 	return ids
+}
+
+func (i *instance) groupNames() []string {
+	var names []string
+	for _, g := range i.Groups {
+		names = append(names, g.Name)
+	}
+	return names
 }
 
 type describeInstancesResult struct {

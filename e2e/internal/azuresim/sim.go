@@ -1,5 +1,6 @@
 // Package azuresim simulates Azure's network security groups over HTTP: ETags, long-running operations, throttling
-// and the refusals that Azure is known to make. It shares no code with the plugin.
+// and the refusals that Azure is known to make. Other network resources can only be read.
+// It shares no code with the plugin.
 package azuresim
 
 import (
@@ -28,6 +29,7 @@ type Cloud struct {
 
 	mu         sync.Mutex
 	groups     map[string]*group
+	resources  map[string]Object
 	operations map[string]*operation
 	throttle   int
 	failNext   string
@@ -38,6 +40,8 @@ type group struct {
 	// body is what was last put. Every field of it is kept.
 	body    Object
 	running *operation
+	// failed is set from Fail until a write succeeds.
+	failed bool
 }
 
 type operation struct {
@@ -51,7 +55,7 @@ type operation struct {
 
 // Start starts a simulator that stops with the test.
 func Start(t testing.TB) *Cloud {
-	c := &Cloud{groups: map[string]*group{}, operations: map[string]*operation{}}
+	c := &Cloud{groups: map[string]*group{}, resources: map[string]Object{}, operations: map[string]*operation{}}
 	const nsg = " /subscriptions/{s}/resourceGroups/{g}/providers/Microsoft.Network/networkSecurityGroups/{n}"
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /token", func(w http.ResponseWriter, r *http.Request) {
@@ -60,6 +64,7 @@ func Start(t testing.TB) *Cloud {
 	})
 	mux.HandleFunc("GET"+nsg, c.guarded(c.get))
 	mux.HandleFunc("PUT"+nsg, c.guarded(c.put))
+	mux.HandleFunc("GET "+networkPath("{s}", "{g}", "{kind}", "{n}"), c.guarded(c.getResource))
 	mux.HandleFunc("GET /operations/{id}", c.guarded(c.poll))
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -94,6 +99,22 @@ func (c *Cloud) Group(id string) Object {
 
 // Rules returns a group's rules, in order.
 func (c *Cloud) Rules(id string) []Object { return rulesOf(c.Group(id)) }
+
+// Tag adds a tag to a group.
+func (c *Cloud) Tag(id, key, value string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	g := c.groups[strings.ToLower(id)]
+	g.body["tags"].(Object)[key] = value
+	g.etag = newETag()
+}
+
+// Fail puts a group in the provisioning state Failed. As in Azure, the next write that succeeds ends that state.
+func (c *Cloud) Fail(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.groups[strings.ToLower(id)].failed = true
+}
 
 // Throttle answers the next n calls with 429.
 func (c *Cloud) Throttle(n int) {
@@ -188,6 +209,8 @@ func (op *operation) end() {
 		g.running, g.etag = nil, newETag()
 		if op.failure != "" {
 			g.body = op.previous
+		} else {
+			g.failed = false
 		}
 	}
 }
@@ -257,8 +280,11 @@ func (c *Cloud) poll(w http.ResponseWriter, r *http.Request) {
 
 func (g *group) render() Object {
 	state := "Succeeded"
-	if g.running != nil {
+	switch {
+	case g.running != nil:
 		state = "Updating"
+	case g.failed:
+		state = "Failed"
 	}
 	fill := func(rule Object, collection string) Object {
 		maps.Copy(rule, Object{"id": fmt.Sprint(g.id, "/", collection, "/", rule["name"]), "etag": g.etag, "type": "Microsoft.Network/networkSecurityGroups/" + collection})
