@@ -122,6 +122,6 @@ func (o *auditOptions) show(result *report.Result, found int, from netip.Prefix)
 		summary += fmt.Sprintf("; %d more could not be read", failed)
 	}
 	if failed < len(result.Clusters) {
-		report.Line(o.Out, "%s", summary)
+		report.Line(o.Out, "%s%s", summary, result.LeftOut())
 	}
 }

@@ -71,12 +71,17 @@ func (o *checkOptions) run() error {
 		return errors.New("no specs: pass -f FILE, or -f - for standard input")
 	}
 	files := o.source(o.files, o.In)
-	readings, err := files.Read()
+	found, err := files.Read(nil)
 	if err != nil {
 		return err
 	}
+	readings := found.Readings
+	// A hook is given only the files that a commit touches, which may be parts of a cluster with no list in them.
+	if len(readings) == 0 && (found.Parts == 0 || found.Skipped.NotChecked != nil) {
+		return source.NoCluster(files.String(), found.Skipped)
+	}
 	if len(readings) == 0 {
-		return source.NoCluster(files.String())
+		report.Line(o.ErrOut, "Note: the input has parts of a cluster and not the cluster itself, which is where its lists are")
 	}
 	earlier, err := o.readEarlier(o.previous, o.In)
 	if err != nil {
@@ -85,6 +90,7 @@ func (o *checkOptions) run() error {
 	earlier.warnOfNew(o.streams, readings)
 
 	result := &report.Result{}
+	showSkipped(o.streams, found.Skipped, result)
 	var findings []finding.Finding
 	for _, r := range readings {
 		c := report.NewCluster(r.Cluster.Ref())
@@ -116,8 +122,13 @@ func (o *checkOptions) show(result *report.Result, findings int) error {
 		result.CheckGitHub(o.Out, o.fails)
 	case report.Text:
 		result.CheckText(o.Out, o.fails)
-		if checked := len(result.Clusters) - len(result.Where(hasError)); checked > 0 {
-			report.Line(o.Out, "%s in %s", report.Plural(findings, "finding"), report.Plural(checked, "cluster"))
+		broken := len(result.Where(hasError))
+		summary := report.Plural(findings, "finding") + " in " + report.Plural(len(result.Clusters)-broken, "cluster")
+		if broken > 0 {
+			summary += fmt.Sprintf("; %d could not be read", broken)
+		}
+		if broken == 0 || broken < len(result.Clusters) {
+			report.Line(o.Out, "%s%s", summary, result.LeftOut())
 		}
 	case report.JSON, report.YAML, report.Terraform:
 		return o.format.document(o.streams, result)

@@ -22,6 +22,10 @@ type flow struct {
 	// beforeAsking, if set, may add warnings just above the first question.
 	beforeAsking func()
 
+	// specsFromStdin means that standard input cannot also give the answers. answers is the terminal that does, if any.
+	specsFromStdin bool
+	answers        io.Reader
+
 	progress progress
 	// planned holds the first plans, and result the clusters as they are in the end.
 	planned []engine.Proposal
@@ -72,15 +76,18 @@ func (f *flow) sync(ctx context.Context, approval *engine.Approval, author journ
 // ask writes what the person at the terminal confirms. With a document on standard output, they see the plan on
 // standard error.
 func (f *flow) ask(ctx context.Context, author journal.Author) (*engine.Run, error) {
+	var release func()
+	f.answers, release = openTerminal(f.streams, f.specsFromStdin)
+	defer release()
 	out := f.textOut()
-	if out == io.Discard && isTerminal(f.In) {
+	if out == io.Discard && f.answers != nil {
 		out = f.ErrOut
 	}
 	run, err := f.write(author, out, func(options engine.WriteOptions) (*engine.Run, error) {
 		confirm := func(surprises []engine.Surprise) bool { return f.confirm(ctx, surprises) }
 		return f.engine.Ask(ctx, f.work, confirm, options)
 	})
-	if errors.Is(err, engine.ErrDeclined) && !isTerminal(f.In) {
+	if errors.Is(err, engine.ErrDeclined) && f.answers == nil {
 		err = fmt.Errorf("%w: there is no terminal to ask on; pass --yes to apply this plan", err)
 	}
 	return run, err
@@ -104,7 +111,8 @@ func (f *flow) write(author journal.Author, planOut io.Writer, method func(engin
 	}
 
 	planned := f.result
-	f.result = report.Result{Journal: run.Location}
+	f.result.Clusters = nil
+	f.result.Journal = run.Location
 	if run.Record != nil {
 		f.result.Run = run.Record.ID
 	}
@@ -132,7 +140,7 @@ func runnableChanges(proposals []engine.Proposal) int {
 
 // confirm implements engine.Confirm.
 func (f *flow) confirm(ctx context.Context, surprises []engine.Surprise) bool {
-	if !isTerminal(f.In) {
+	if f.answers == nil {
 		return false
 	}
 	f.progress.stop()
@@ -155,7 +163,7 @@ func (f *flow) confirm(ctx context.Context, surprises []engine.Surprise) bool {
 		warnOfTypos(f.streams, "", s.Replaced)
 		total += len(s.New)
 	}
-	yes := ask(ctx, f.streams, question)
+	yes := ask(ctx, f.answers, f.ErrOut, question)
 	f.progress.start(f.ErrOut, "Applying", total)
 	return yes
 }

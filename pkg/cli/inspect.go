@@ -17,10 +17,11 @@ type inspectOptions struct {
 // inspect reads the clusters, and has fill complete the result of each that could be read.
 func (o *inspectOptions) inspect(ctx context.Context, names []string, specs engine.Specs,
 	fill func(engine.Inspection, *report.Cluster) error) (*report.Result, error) {
-	var err error
-	if specs.Source, err = o.selection(names, o.In); err != nil {
+	selection, err := o.selection(names, o.In)
+	if err != nil {
 		return nil, err
 	}
+	specs.Source = selection
 	var line progress
 	line.start(o.ErrOut, "Reading the cloud", 0)
 	inspections, err := o.engine(nil).Inspect(ctx, specs)
@@ -29,6 +30,7 @@ func (o *inspectOptions) inspect(ctx context.Context, names []string, specs engi
 		return nil, err
 	}
 	result := &report.Result{}
+	showSkipped(o.streams, selection.Skipped, result)
 	for _, in := range inspections {
 		c := report.Summarise(in.Proposal)
 		result.Clusters = append(result.Clusters, c)

@@ -78,6 +78,7 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 				return err
 			}
 		}
+		showSkipped(o.streams, selection.Skipped, &o.result)
 		earlier.warnOfNew(o.streams, readings)
 		o.storeWarnings = source.CompareWithStore(cmd.Context(), readings, o.buckets())
 		return nil
@@ -91,6 +92,7 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 		Remove:     o.removeRules,
 		CloseWorld: o.closeWorld,
 	}
+	o.specsFromStdin = slices.Contains(o.files, "-") || slices.Contains(o.previous, "-")
 	o.beforeAsking = o.warnOfStore
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"secgroups.dev/kubectl-secgroups/pkg/report"
@@ -39,6 +40,7 @@ func Run(ctx context.Context, args []string, s genericiooptions.IOStreams) int {
 	s.Out = out
 
 	root := NewRoot(s)
+	refuseRepeats(root)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	if out.err != nil {
@@ -87,6 +89,9 @@ SecurityGroupSets. Only sync and undo write.`,
 	root.SetOut(s.Out)
 	root.SetErr(s.ErrOut)
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && errors.Is(err, errRepeated) {
+			err = fmt.Errorf("--%s %w", invalid.GetFlag().Name, errRepeated) // The value may hold a secret.
+		}
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	root.AddCommand(newSync(s), newDiff(s), newCheck(s), newAudit(s), newGroups(s), newUndo(s), newHistory(s),
@@ -94,6 +99,32 @@ SecurityGroupSets. Only sync and undo write.`,
 	addCompletion(root, s)
 	return root
 }
+
+// refuseRepeats makes it an error to give two values to a flag that takes one. The flag library would keep the last.
+func refuseRepeats(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if _, several := flag.Value.(pflag.SliceValue); !several {
+				flag.Value = &oneValue{Value: flag.Value}
+			}
+		})
+	}
+}
+
+type oneValue struct {
+	pflag.Value
+	given *string
+}
+
+func (v *oneValue) Set(value string) error {
+	if v.given != nil && *v.given != value {
+		return errRepeated
+	}
+	v.given = &value
+	return v.Value.Set(value)
+}
+
+var errRepeated = errors.New("is given twice, and takes one value")
 
 // formatFlag is -o.
 type formatFlag struct {

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"secgroups.dev/kubectl-secgroups/pkg/report"
 	"secgroups.dev/kubectl-secgroups/pkg/source"
 	"secgroups.dev/kubectl-secgroups/pkg/source/store"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -28,8 +30,8 @@ func (f *fileFlags) add(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&f.recursive, "recursive", "R", false, "read folders with their subfolders")
 }
 
-func (f *fileFlags) source(paths []string, stdin io.Reader) source.Files {
-	return source.Files{Paths: paths, Recursive: f.recursive, Stdin: stdin}
+func (f *fileFlags) source(paths []string, stdin io.Reader) *source.Files {
+	return &source.Files{Paths: paths, Recursive: f.recursive, Stdin: stdin}
 }
 
 // earlierSpecs is what --previous names.
@@ -47,8 +49,8 @@ func (f *fileFlags) readEarlier(paths []string, stdin io.Reader) (earlierSpecs, 
 		return earlierSpecs{}, errors.New("only one of -f and --previous can read standard input")
 	}
 	files := f.source(paths, stdin)
-	readings, err := files.Read()
-	return earlierSpecs{spec.NewEarlier(readings), files.String()}, err
+	found, err := files.Read(nil) // A file that was broken before the edit must not stop the edit that mends it.
+	return earlierSpecs{spec.NewEarlier(found.Readings), files.String()}, err
 }
 
 // warnOfNew names the clusters that have no earlier spec.
@@ -96,7 +98,7 @@ func (f *specFlags) add(cmd *cobra.Command) {
 
 // storeURL returns the state store to read, or "". A flag that only an API server understands beats the environment.
 func (f *specFlags) storeURL() (string, error) {
-	explicit := f.files != nil || f.allNamespaces || f.selector != ""
+	explicit := f.files != nil || f.allNamespaces || f.selector != "" && !f.all
 	f.kubeFlags.VisitAll(func(flag *pflag.Flag) { explicit = explicit || flag.Changed })
 	if f.state != "" || explicit {
 		return f.state, nil
@@ -112,8 +114,35 @@ func (f *specFlags) everything(stdin io.Reader) (*source.Selection, error) {
 		Store:         url,
 		Buckets:       f.buckets(),
 		Kube:          f.kube,
+		Flags:         f.placeFlags(),
 		AllNamespaces: f.allNamespaces,
 	}, err
+}
+
+// placeFlags returns the flags that a suggested command needs to reach the same specs and clouds. It leaves out a URL
+// that may hold a secret.
+func (f *specFlags) placeFlags() []string {
+	var words []string
+	for _, flag := range [][2]string{
+		{"--state", f.state},
+		{"--kubeconfig", *f.kube.KubeConfig},
+		{"--context", *f.kube.Context},
+		{"--os-cloud", f.connector.OSCloud},
+	} {
+		if flag[1] != "" && !(flag[0] == "--state" && strings.ContainsAny(flag[1], "@?")) {
+			words = append(words, flag[:]...)
+		}
+	}
+	return words
+}
+
+// showSkipped names on standard error the clusters that were left out, and puts them in the result.
+func showSkipped(s streams, skipped source.Skipped, result *report.Result) {
+	result.SkippedFiles = skipped.Files
+	for _, n := range skipped.NotChecked {
+		warn(s, "not checked: %s", n)
+		result.NotChecked = append(result.NotChecked, report.NotChecked(n))
+	}
 }
 
 // selection returns the specs that the flags and names mean.

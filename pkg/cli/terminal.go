@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -26,17 +27,37 @@ func isTerminal(stream any) bool {
 
 func warn(s streams, format string, args ...any) { report.Line(s.ErrOut, "Warning: "+format, args...) }
 
+// openTerminal returns where answers are typed, or nil if no one is there. If the specs came through a pipe, that is
+// the terminal on which the question shows.
+func openTerminal(s streams, stdinIsUsed bool) (in io.Reader, release func()) {
+	if isTerminal(s.In) {
+		return s.In, func() {}
+	}
+	if !stdinIsUsed || !isTerminal(s.ErrOut) {
+		return nil, func() {}
+	}
+	name := "/dev/tty"
+	if runtime.GOOS == "windows" {
+		name = "CONIN$"
+	}
+	terminal, err := os.Open(name)
+	if err != nil {
+		return nil, func() {}
+	}
+	return terminal, func() { terminal.Close() }
+}
+
 // ask puts a question on the terminal. Anything but yes is no.
-func ask(ctx context.Context, s streams, question string) bool {
-	fmt.Fprintf(s.ErrOut, "%s [y/N] ", question)
+func ask(ctx context.Context, in io.Reader, out io.Writer, question string) bool {
+	fmt.Fprintf(out, "%s [y/N] ", question)
 	answer := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(s.In).ReadString('\n') // at the end of input, what was typed is the answer
+		line, _ := bufio.NewReader(in).ReadString('\n') // at the end of input, what was typed is the answer
 		answer <- line
 	}()
 	select {
 	case <-ctx.Done():
-		fmt.Fprintln(s.ErrOut)
+		fmt.Fprintln(out)
 		return false
 	case line := <-answer:
 		line = strings.ToLower(strings.TrimSpace(line))

@@ -60,7 +60,7 @@ func about(result *report.Result, c *report.Cluster) string {
 
 func showError(s streams, c *report.Cluster) {
 	prefix := "error: "
-	if !strings.HasPrefix(c.Error, c.Source) {
+	if !strings.HasPrefix(c.Error, c.Source) && c.Installer != "" {
 		prefix += c.FullName() + ": "
 	}
 	message := c.Error
@@ -108,7 +108,7 @@ func (v planView) summary(result *report.Result) string {
 	default:
 		summary = "No changes"
 	}
-	return summary + v.troubles(result)
+	return summary + v.troubles(result) + result.LeftOut()
 }
 
 func (v planView) troubles(result *report.Result) string {

@@ -119,10 +119,10 @@ func (c *converter) members(node *yaml.Node, written map[string]bool) error {
 			return err
 		}
 		switch first, repeated := lines[key.Value]; {
-		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
-			merged = append(merged, value.Content...)
-		case key.Tag == "!!merge":
-			merged = append(merged, value)
+		case isMerge(key):
+			merged = append(merged, mergedBy(value)...)
+		case key.Kind == yaml.MappingNode: // YAML reads {{ x }} as a block whose key is a block.
+			return c.errorf(key, TemplateAdvice)
 		case repeated:
 			c.path = append(c.path, pathStep{key: key.Value})
 			return c.errorf(key, "repeats the key on line %d; keep one, or put --- between two objects", first)

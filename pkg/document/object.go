@@ -40,6 +40,10 @@ type Object struct {
 	// Location names the file, the key in a bucket or the API server.
 	Location string `json:"-"`
 	Place    Place  `json:"-"`
+	// Flags holds the words that make the plugin read the object again, beyond its name and namespace.
+	Flags []string `json:"-"`
+	// Alone means that those flags lead to no other cluster, so that no name is needed.
+	Alone bool `json:"-"`
 	// Applied is the object as its installer last applied it, defaults and all, if the place keeps such a copy.
 	Applied *Object `json:"-"`
 	// Err tells why the object cannot be read. It matters only to a caller that wants the object.
@@ -158,6 +162,9 @@ func (o *Object) decode(path string, data []byte, into any, options ...json.Opti
 	}
 	if errors.Is(err, json.ErrUnknownName) {
 		return o.Errorf(path, "unknown field; %s has %s", parentOf(path), fieldNames(semantic.GoType))
+	}
+	if o.node != nil && IsPlaceholder(o.index.scalar(o.node, path)) {
+		return o.Errorf(path, TemplateAdvice)
 	}
 	return o.Errorf(path, "must be %s", describe(semantic.GoType))
 }

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -33,14 +35,58 @@ func UTF8(r io.Reader) io.Reader {
 // Parse reads every document in a file, and the items of every List. An error means that some object may be missing,
 // so none is returned.
 func Parse(r io.Reader, location string, place Place) ([]*Object, error) {
-	data, err := io.ReadAll(io.LimitReader(UTF8(r), MaxBytes+1))
+	data, err := ReadText(r)
 	if err != nil {
 		return nil, fmt.Errorf("reading %s: %w", location, err)
 	}
+	return ParseText(data, location, place)
+}
+
+// ReadText reads a file as UTF-8, up to one byte past the limit.
+func ReadText(r io.Reader) ([]byte, error) { return io.ReadAll(io.LimitReader(UTF8(r), MaxBytes+1)) }
+
+// TemplateAdvice is what to say of a file that still has its placeholders.
+const TemplateAdvice = "this is a template; render it first"
+
+// IsPlaceholder reports whether a value is one that a template engine or envsubst has yet to fill in.
+func IsPlaceholder(text string) bool {
+	return strings.Contains(text, "{{") || strings.Contains(text, "${")
+}
+
+// banner matches the lines that "kops get --full" prints above its output.
+var banner = regexp.MustCompile(`\A(\s*//.*\n)+`)
+
+// asYAML turns what installers print into YAML with the same line numbers, as far as that can be. A banner is
+// blanked, and JSON values that follow one another become documents.
+func asYAML(data []byte) []byte {
+	if found := banner.Find(data); found != nil {
+		data = append(bytes.Repeat([]byte("\n"), bytes.Count(found, []byte("\n"))), data[len(found):]...)
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true))
+	var parts [][]byte
+	start := int64(0)
+	for kind := decoder.PeekKind(); kind == '{' || kind == '['; kind = decoder.PeekKind() {
+		if decoder.SkipValue() != nil {
+			return data
+		}
+		parts = append(parts, data[start:decoder.InputOffset()])
+		start = decoder.InputOffset()
+	}
+	if len(parts) < 2 {
+		return data
+	}
+	for i := 1; i < len(parts); i++ {
+		parts[i] = bytes.TrimPrefix(parts[i], []byte("\n"))
+	}
+	return append(bytes.Join(parts, []byte("\n--- ")), data[start:]...)
+}
+
+// ParseText is Parse for what ReadText has read.
+func ParseText(data []byte, location string, place Place) ([]*Object, error) {
 	if len(data) > MaxBytes {
 		return nil, fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files", location, MaxBytes>>20)
 	}
-
+	data = asYAML(data)
 	p := parser{location: location, place: place}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	for {
@@ -59,12 +105,16 @@ func Parse(r io.Reader, location string, place Place) ([]*Object, error) {
 func syntaxError(location string, data []byte, err error) error {
 	hint := ""
 	switch {
+	case bytes.Contains(data, []byte("{{")) || bytes.Contains(data, []byte("{%")):
+		hint = "; " + TemplateAdvice
 	case bytes.Contains(data, []byte("\n\t")):
 		hint = "; YAML is indented with spaces, not tabs"
 	case bytes.Contains(data, []byte("\u00a0")):
 		hint = "; the file has non-breaking spaces, as text from a web page may: replace them with plain ones"
 	case bytes.HasPrefix(bytes.TrimSpace(data), []byte("```")):
 		hint = "; remove the ``` lines around it"
+	case bytes.Contains(data, []byte("${")):
+		hint = "; " + TemplateAdvice
 	}
 	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", location, strings.TrimPrefix(err.Error(), "yaml: "), hint)
 }

@@ -30,7 +30,7 @@ func (o *Object) Line(path string) int {
 	return line
 }
 
-// Keys returns the keys of the block at a path, as they were typed.
+// Keys returns the keys of the block at a path, as they were typed, with those that it merges in.
 func (o *Object) Keys(path string) []string {
 	if o.node == nil {
 		return nil
@@ -39,11 +39,48 @@ func (o *Object) Keys(path string) []string {
 	if node == nil || node.Kind != yaml.MappingNode {
 		return nil
 	}
-	keys := make([]string, 0, len(node.Content)/2)
-	for i := 0; i < len(node.Content); i += 2 {
-		keys = append(keys, node.Content[i].Value)
+	var keys []string
+	for _, block := range withMerged(node) {
+		for i := 0; i < len(block.Content); i += 2 {
+			if key := resolve(block.Content[i]); !isMerge(key) {
+				keys = append(keys, key.Value)
+			}
+		}
 	}
 	return keys
+}
+
+func isMerge(key *yaml.Node) bool { return key.Tag == "!!merge" }
+
+// withMerged returns a block, and then those that it merges in with "<<", in the order in which their keys count.
+func withMerged(node *yaml.Node) []*yaml.Node {
+	var blocks []*yaml.Node
+	seen := map[*yaml.Node]bool{}
+	var visit func(block *yaml.Node, depth int)
+	visit = func(block *yaml.Node, depth int) {
+		if block = resolve(block); block.Kind != yaml.MappingNode || seen[block] || depth > MaxDepth {
+			return
+		}
+		seen[block] = true
+		blocks = append(blocks, block)
+		for i := 0; i < len(block.Content); i += 2 {
+			if isMerge(resolve(block.Content[i])) {
+				for _, merged := range mergedBy(block.Content[i+1]) {
+					visit(merged, depth+1)
+				}
+			}
+		}
+	}
+	visit(node, 0)
+	return blocks
+}
+
+// mergedBy returns the blocks in the value of a "<<", which is one block or a list of them.
+func mergedBy(value *yaml.Node) []*yaml.Node {
+	if value.Kind == yaml.SequenceNode {
+		return value.Content
+	}
+	return []*yaml.Node{value}
 }
 
 // keyIndex holds the places of the keys in each large block that has been searched.
@@ -79,18 +116,25 @@ func (index keyIndex) child(node *yaml.Node, step string) (key, value *yaml.Node
 	if node.Kind != yaml.MappingNode {
 		return nil, nil
 	}
-	i, ok := index.find(node, step)
-	if !ok {
-		return nil, nil
+	blocks := []*yaml.Node{node}
+	if _, own := index.find(node, step); !own {
+		if _, merges := index.find(node, "<<"); merges {
+			blocks = withMerged(node)
+		}
 	}
-	return node.Content[i], resolve(node.Content[i+1])
+	for _, block := range blocks {
+		if i, ok := index.find(block, step); ok {
+			return block.Content[i], resolve(block.Content[i+1])
+		}
+	}
+	return nil, nil
 }
 
 func (index keyIndex) find(block *yaml.Node, key string) (place int, ok bool) {
 	const few = 128
 	if len(block.Content) <= few {
 		for i := 0; i < len(block.Content); i += 2 {
-			if block.Content[i].Value == key {
+			if resolve(block.Content[i]).Value == key {
 				return i, true
 			}
 		}
@@ -99,7 +143,7 @@ func (index keyIndex) find(block *yaml.Node, key string) (place int, ok bool) {
 	if index[block] == nil {
 		index[block] = make(map[string]int, len(block.Content)/2)
 		for i := len(block.Content) - 2; i >= 0; i -= 2 {
-			index[block][block.Content[i].Value] = i
+			index[block][resolve(block.Content[i]).Value] = i
 		}
 	}
 	place, ok = index[block][key]

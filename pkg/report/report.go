@@ -3,6 +3,7 @@
 package report
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,9 +20,32 @@ import (
 // Result is the document that -o json prints. docs/json.md describes it, and its fields are public.
 type Result struct {
 	Clusters []*Cluster `json:"clusters"`
+	// SkippedFiles counts the files that hold no cluster.
+	SkippedFiles int          `json:"skippedFiles,omitzero"`
+	NotChecked   []NotChecked `json:"notChecked,omitzero"`
 	// Journal is the file or URL from which the run can be undone, and Run its ID.
 	Journal string `json:"journal,omitzero"`
 	Run     string `json:"run,omitzero"`
+}
+
+// NotChecked is a cluster, or a place that may hold one, that was not read.
+type NotChecked struct {
+	Kind     string `json:"kind,omitzero"`
+	Name     string `json:"name,omitzero"`
+	Location string `json:"source"`
+	Reason   string `json:"reason"`
+}
+
+// LeftOut ends a summary with what was not checked.
+func (r *Result) LeftOut() string {
+	text := ""
+	if len(r.NotChecked) > 0 {
+		text += fmt.Sprintf("; %d not checked", len(r.NotChecked))
+	}
+	if r.SkippedFiles > 0 {
+		text += "; " + Plural(r.SkippedFiles, "other file") + " skipped"
+	}
+	return text
 }
 
 // Cluster is the result for one cluster.

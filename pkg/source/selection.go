@@ -22,7 +22,7 @@ import (
 // Selection says where specs are kept, and which of them are meant. It implements engine.Source.
 type Selection struct {
 	// Files is used if it has paths, or else the state store if there is one, or else the API server.
-	Files   Files
+	Files   *Files
 	Store   string
 	Buckets remote.Options
 	Kube    *genericclioptions.ConfigFlags
@@ -31,6 +31,11 @@ type Selection struct {
 	Names         []string
 	Labels        labels.Selector
 	AllNamespaces bool
+
+	// Flags holds the words that lead to the store or the API server, for the commands that messages suggest.
+	Flags []string
+	// Skipped is what the last Load left out.
+	Skipped Skipped
 
 	// These are kept from the first read, so that a second does not log in again.
 	store  *store.Store
@@ -44,10 +49,13 @@ func (s *Selection) Load(ctx context.Context) ([]spec.Reading, error) {
 		return nil, err
 	}
 	all = slices.DeleteFunc(all, func(r spec.Reading) bool { return r.Cluster.Template })
+	if len(all) > 0 && all[0].Cluster.Object.Kind == "" { // Broken files come last, so there is nothing else.
+		return nil, BrokenFiles(all)
+	}
 	selected := slices.DeleteFunc(slices.Clone(all), func(r spec.Reading) bool { return !s.takes(r.Cluster) })
 	for _, name := range s.Names {
 		if !slices.ContainsFunc(selected, func(r spec.Reading) bool { return r.Cluster.Named(name) }) {
-			return nil, fmt.Errorf("no cluster named %q in %s", name, where)
+			return nil, errors.Join(s.notFound(name, where), BrokenFiles(all))
 		}
 	}
 	switch {
@@ -56,10 +64,13 @@ func (s *Selection) Load(ctx context.Context) ([]spec.Reading, error) {
 	case len(all) > 0:
 		return nil, fmt.Errorf("no cluster in %s has the labels %s", where, s.Labels)
 	}
-	return nil, NoCluster(where)
+	return nil, NoCluster(where, s.Skipped)
 }
 
 func (s *Selection) takes(c *spec.Cluster) bool {
+	if c.Object.Kind == "" { // It is a broken file, which Files has found to matter.
+		return true
+	}
 	if s.Names != nil && !slices.ContainsFunc(s.Names, c.Named) {
 		return false
 	}
@@ -68,14 +79,38 @@ func (s *Selection) takes(c *spec.Cluster) bool {
 }
 
 // NoCluster is the error for a place that holds no cluster.
-func NoCluster(where string) error {
+func NoCluster(where string, skipped Skipped) error {
 	var names []string
 	for _, r := range kinds.Resources() {
 		if r.For == nil {
 			names = append(names, r.Kind+"."+r.Group)
 		}
 	}
-	return fmt.Errorf("no cluster in %s; looked for %s", where, strings.Join(names, ", "))
+	errs := []error{fmt.Errorf("no cluster in %s; looked for %s, as YAML or JSON", where, strings.Join(names, ", "))}
+	for _, n := range skipped.NotChecked {
+		errs = append(errs, fmt.Errorf("not checked: %s", n))
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Selection) notFound(name, where string) error {
+	for _, n := range s.Skipped.NotChecked {
+		if n.Name == name {
+			return fmt.Errorf("not checked: %s", n)
+		}
+	}
+	return fmt.Errorf("no cluster named %q in %s", name, where)
+}
+
+// BrokenFiles returns the errors of the files that could not be read at all.
+func BrokenFiles(readings []spec.Reading) error {
+	var errs []error
+	for _, r := range readings {
+		if r.Cluster.Object.Kind == "" {
+			errs = append(errs, r.Err)
+		}
+	}
+	return errors.Join(errs...)
 }
 
 // Available returns the names that could be selected.
@@ -97,8 +132,14 @@ func (s *Selection) Available(ctx context.Context) ([]string, error) {
 // readAll returns the clusters that may be meant, and names the place for messages.
 func (s *Selection) readAll(ctx context.Context) (readings []spec.Reading, where string, err error) {
 	if s.Files.Paths != nil {
-		readings, err = s.Files.Read()
-		return readings, s.Files.String(), err
+		found, err := s.Files.Read(s.Names)
+		s.Skipped = found.Skipped
+		for _, r := range found.Readings {
+			if o := r.Cluster.Object; o.Flags != nil {
+				o.Flags = slices.Concat(o.Flags, s.Flags)
+			}
+		}
+		return found.Readings, s.Files.String(), err
 	}
 	var objects []*document.Object
 	if s.Store != "" {
@@ -106,6 +147,9 @@ func (s *Selection) readAll(ctx context.Context) (readings []spec.Reading, where
 		objects, err = s.readStore(ctx)
 	} else {
 		objects, where, err = s.readNamespace(ctx)
+	}
+	for _, o := range objects {
+		o.Flags = s.Flags
 	}
 	return kinds.Read(objects), where, err
 }

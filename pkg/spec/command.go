@@ -19,15 +19,26 @@ func ShellWord(word string) string {
 
 // SyncCommand returns the command that syncs a cluster from where it was read.
 func SyncCommand(c *Cluster) string {
-	command := "kubectl secgroups sync " + ShellWord(c.Name)
-	switch o := c.Object; {
-	case o.Place == document.APIServer && o.Namespace() != "":
-		command += " -n " + ShellWord(o.Namespace())
-	case o.Place == document.File && o.Location != document.Stdin:
-		command = "kubectl secgroups sync -f " + ShellWord(o.Location)
+	o := c.Object
+	words := []string{c.Name}
+	if o.Place == document.APIServer && o.Namespace() != "" {
+		words = append(words, "-n", o.Namespace())
+	}
+	words = append(words, o.Flags...)
+	if o.Alone {
+		words = o.Flags
+	}
+	command := "kubectl secgroups sync"
+	for _, word := range words {
+		if !flagName.MatchString(word) {
+			word = ShellWord(word)
+		}
+		command += " " + word
 	}
 	if c.Unmanaged != "" {
 		command += " --include-unmanaged"
 	}
 	return command
 }
+
+var flagName = regexp.MustCompile(`^--?[A-Za-z][a-z-]*$`)

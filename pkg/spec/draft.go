@@ -52,6 +52,9 @@ func (d Draft) Report(id finding.ID, field, format string, args ...any) {
 // Range reads an address range from a field, and reports it if it is none.
 func (d Draft) Range(field string, text document.Text) (rule.Source, bool) {
 	p, err := rule.ParseRange(string(text))
+	if err != nil && document.IsPlaceholder(string(text)) {
+		err = fmt.Errorf("%.60q is a placeholder: %s", text, document.TemplateAdvice)
+	}
 	if err != nil {
 		d.Report(finding.InvalidEntry, field, "%v", err)
 		return rule.Source{}, false

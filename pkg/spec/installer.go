@@ -20,8 +20,10 @@ type Resource struct {
 	Group, Kind, Plural string
 	// FormerGroup is an older spelling of the group, which files may still have.
 	FormerGroup string
-	// Versions are those that we read.
-	Versions []string
+	// Versions are those that we read, and Outdated those that exist and that we do not.
+	Versions, Outdated []string
+	// Template marks a kind that stands for no live cluster, and so is not listed from an API server.
+	Template bool
 	// For names the kinds that need this one beside them. It is empty for a kind that is a cluster itself.
 	For []string
 }

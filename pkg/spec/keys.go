@@ -12,7 +12,7 @@ import (
 
 // A name goes into queries, descriptions and commands that people paste. Placeholders such as ${NAME} pass, so that
 // templates can be checked.
-var safeName = regexp.MustCompile(`^[A-Za-z0-9$][A-Za-z0-9._${}-]*$`)
+var safeName = regexp.MustCompile(`^[A-Za-z0-9$]([A-Za-z0-9._${}-]|:?=|:-)*$`)
 
 const maxName = 253
 
@@ -20,6 +20,8 @@ func checkName(o *document.Object) error {
 	switch {
 	case o.Name() == "":
 		return o.Errorf("metadata.name", "the %s has no name", o.Kind)
+	case strings.Contains(o.Name(), "{{"):
+		return o.Errorf("metadata.name", document.TemplateAdvice)
 	case len(o.Name()) > maxName || !safeName.MatchString(o.Name()):
 		return o.Errorf("metadata.name", "%.60q is not a valid name; use letters, digits, dots and dashes", o.Name())
 	}
@@ -58,7 +60,7 @@ func CheckSpelling(o *document.Object, path string, known ...string) error {
 // CheckKeys refuses every key at a path that is not known.
 func CheckKeys(o *document.Object, path string, known ...string) error {
 	for _, key := range o.Keys(path) {
-		if key != "<<" && !slices.Contains(known, key) {
+		if !slices.Contains(known, key) {
 			nearest, _ := Nearest(key, known)
 			return o.Errorf(document.Field(path, key), "unknown field; did you mean %s?", nearest)
 		}
@@ -69,7 +71,7 @@ func CheckKeys(o *document.Object, path string, known ...string) error {
 // CheckTop refuses a key that has slipped out of the spec to the top of the object.
 func CheckTop(o *document.Object) error {
 	for _, key := range o.Keys("") {
-		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status", "<<"}, key) &&
+		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) &&
 			!strings.HasPrefix(key, "x-") && !strings.HasPrefix(key, ".") {
 			return o.Errorf(document.Field("", key), "unknown field at the top of the object; is it indented too little?")
 		}

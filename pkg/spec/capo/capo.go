@@ -17,10 +17,11 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec/clusterapi"
 )
 
-// The object that this package reads.
+// The objects that this package reads.
 const (
-	Group = "infrastructure.cluster.x-k8s.io"
-	Kind  = "OpenStackCluster"
+	Group        = "infrastructure.cluster.x-k8s.io"
+	Kind         = "OpenStackCluster"
+	TemplateKind = "OpenStackClusterTemplate"
 )
 
 // The roles, which also end the groups' names.
@@ -50,10 +51,16 @@ type cluster struct {
 	unfiltered bool
 }
 
+var (
+	versions = []string{"v1beta1", "v1beta2"}
+	outdated = []string{"v1alpha2", "v1alpha3", "v1alpha4", "v1alpha5", "v1alpha6", "v1alpha7"}
+)
+
 // Reader reads CAPO's clusters.
 var Reader = spec.Reader{
 	Resources: []spec.Resource{
-		{Group: Group, Kind: Kind, Plural: "openstackclusters", Versions: []string{"v1beta1", "v1beta2"}},
+		{Group: Group, Kind: Kind, Plural: "openstackclusters", Versions: versions, Outdated: outdated},
+		{Group: Group, Kind: TemplateKind, Plural: "openstackclustertemplates", Versions: versions, Outdated: outdated, Template: true},
 		clusterapi.Resource(Kind),
 	},
 	Read: read,
@@ -63,11 +70,12 @@ func read(objects []*document.Object) []spec.Reading {
 	owners := clusterapi.FindOwners(objects)
 	var readings []spec.Reading
 	for _, o := range objects {
-		if o.Group() != Group || o.Kind != Kind {
+		if o.Group() != Group || o.Kind != Kind && o.Kind != TemplateKind {
 			continue
 		}
 		c := &cluster{Draft: spec.NewDraft(o, "CAPO")}
 		c.Installer = c
+		c.Template = o.Kind == TemplateKind
 		readings = append(readings, c.Read(cloud.OpenStack, func() error { return c.read(owners) }))
 	}
 	return readings
@@ -75,13 +83,13 @@ func read(objects []*document.Object) []spec.Reading {
 
 func (c *cluster) read(owners clusterapi.Owners) error {
 	o := c.Object
-	var ok bool
-	if c.paths, ok = pathsOf[o.Version()]; !ok {
+	if !slices.Contains(versions, o.Version()) {
 		return o.Errorf("apiVersion", "%q is not supported; use v1beta1 or v1beta2", o.APIVersion)
 	}
-	var s clusterSpec
-	owner, err := owners.Apply(c.Draft)
-	if err := cmp.Or(err, checkSpelling(o, c.paths), o.DecodeSpec(&s), o.DecodeStatus(&c.status)); err != nil {
+	c.paths = pathsOf(o, o.Version())
+	s, errSpec := clusterapi.DecodeSpec[clusterSpec](o)
+	owner, errOwner := owners.Apply(c.Draft)
+	if err := cmp.Or(errOwner, checkSpelling(o, c.paths), errSpec, o.DecodeStatus(&c.status)); err != nil {
 		return err
 	}
 	c.id = cmp.Or(o.Namespace(), "default") + "-" + owner.Name
@@ -115,8 +123,8 @@ func (c *cluster) readGroups(s clusterSpec) error {
 		c.roles = append(c.roles, bastion)
 	}
 	all, errAll := c.readRules(c.paths.allNodes, slices.Concat(s.Groups.AllNodesV1, s.Groups.AllNodesV2))
-	forControlPlane, errControlPlane := c.readRules(groupsField+".controlPlaneNodesSecurityGroupRules", s.Groups.ControlPlane)
-	forWorker, errWorker := c.readRules(groupsField+".workerNodesSecurityGroupRules", s.Groups.Worker)
+	forControlPlane, errControlPlane := c.readRules(c.paths.groups+".controlPlaneNodesSecurityGroupRules", s.Groups.ControlPlane)
+	forWorker, errWorker := c.readRules(c.paths.groups+".workerNodesSecurityGroupRules", s.Groups.Worker)
 	desired := map[string][]rule.Rule{controlPlane: slices.Concat(forControlPlane, all), worker: slices.Concat(forWorker, all)}
 	for _, role := range c.roles {
 		c.Intent = append(c.Intent, plan.Claim{
@@ -130,17 +138,17 @@ func (c *cluster) readGroups(s clusterSpec) error {
 
 // watched returns the ports of a role's hosts that the spec's rules are the list for.
 func (c *cluster) watched(role string) []plan.Port {
-	ports := []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: groupsField, Unused: role != bastion}}
+	ports := []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH, Field: c.paths.groups, Unused: role != bastion}}
 	switch role {
 	case controlPlane:
-		api := plan.Port{Traffic: rule.TCPPort(c.ports[0]), List: plan.API, Field: groupsField}
+		api := plan.Port{Traffic: rule.TCPPort(c.ports[0]), List: plan.API, Field: c.paths.groups}
 		if c.balancer != nil {
 			api.Watch = plan.Behind
 		}
 		ports = append(ports, api)
 	case worker:
 		for _, traffic := range nodePorts {
-			ports = append(ports, plan.Port{Traffic: traffic, List: plan.NodePorts, Field: groupsField, Watch: plan.Optional})
+			ports = append(ports, plan.Port{Traffic: traffic, List: plan.NodePorts, Field: c.paths.groups, Watch: plan.Optional})
 		}
 	}
 	return ports
@@ -148,7 +156,7 @@ func (c *cluster) watched(role string) []plan.Port {
 
 // Predict returns nothing stale for a running CAPO, which deletes every rule that it does not want.
 func (c *cluster) Predict(before spec.Baseline) ([]*rule.Target, []finding.Finding) {
-	if c.Unmanaged != "" {
+	if c.Unmanaged != "" && !c.Template {
 		return before.Targets, nil
 	}
 	return nil, nil

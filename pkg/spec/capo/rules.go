@@ -158,7 +158,7 @@ func (c *cluster) builtIn(role string) []rule.Rule {
 		}
 	}
 	if role == bastion {
-		world(22, "spec.bastion", `"SSH"`)
+		world(22, c.paths.root+".bastion", `"SSH"`)
 		return rules
 	}
 	from(rule.TCPPort(22), bastion)
@@ -166,7 +166,7 @@ func (c *cluster) builtIn(role string) []rule.Rule {
 	from(rule.Traffic{Protocol: rule.AnyProtocol, Ports: rule.AllPorts}, controlPlane, worker)
 	if role == controlPlane {
 		from(rule.Traffic{Protocol: rule.TCP, Ports: rule.Ports{From: 2379, To: 2380}}, controlPlane)
-		world(defaultAPIPort, groupsField, `"Kubernetes API"`)
+		world(defaultAPIPort, c.paths.groups, `"Kubernetes API"`)
 		for _, port := range c.ports[1:] {
 			world(port, c.paths.balancer+".additionalPorts", `"Additional port"`)
 		}

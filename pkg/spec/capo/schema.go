@@ -5,6 +5,7 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
+	"secgroups.dev/kubectl-secgroups/pkg/spec/clusterapi"
 )
 
 // clusterSpec holds the fields that we read, from both API versions.
@@ -81,15 +82,24 @@ type resource struct {
 	Name string `json:"name"`
 }
 
-// paths holds the fields whose names differ between the API versions.
-type paths struct{ allNodes, balancer, port, portSecurity string }
+// paths holds the fields whose paths differ between the API versions, and between a cluster and a template.
+type paths struct{ root, groups, allNodes, balancer, port, portSecurity string }
 
-const groupsField = "spec.managedSecurityGroups"
-
-var pathsOf = map[string]paths{
-	"v1beta1": {groupsField + ".allNodesSecurityGroupRules", "spec.apiServerLoadBalancer", "spec.apiServerPort", "spec.disablePortSecurity"},
-	"v1beta2": {groupsField + ".clusterNodesSecurityGroupRules", "spec.apiServer.managedLoadBalancer", "spec.apiServer.port",
-		"spec.managedNetwork.enablePortSecurity"},
+func pathsOf(o *document.Object, version string) paths {
+	root := clusterapi.SpecPath(o)
+	p := paths{root: root, groups: root + ".managedSecurityGroups"}
+	if version == "v1beta1" {
+		p.allNodes = p.groups + ".allNodesSecurityGroupRules"
+		p.balancer = root + ".apiServerLoadBalancer"
+		p.port = root + ".apiServerPort"
+		p.portSecurity = root + ".disablePortSecurity"
+		return p
+	}
+	p.allNodes = p.groups + ".clusterNodesSecurityGroupRules"
+	p.balancer = root + ".apiServer.managedLoadBalancer"
+	p.port = root + ".apiServer.port"
+	p.portSecurity = root + ".managedNetwork.enablePortSecurity"
+	return p
 }
 
 func enabled(flag *bool) bool { return flag == nil || *flag }
@@ -97,7 +107,8 @@ func enabled(flag *bool) bool { return flag == nil || *flag }
 // checkSpelling refuses keys that the API server would drop. With CAPO a dropped key opens the firewall: an empty
 // list and a rule with no source both admit everyone.
 func checkSpelling(o *document.Object, own paths) error {
-	for _, other := range pathsOf {
+	for _, version := range versions {
+		other := pathsOf(o, version)
 		for _, pair := range [][2]string{{other.allNodes, own.allNodes}, {other.balancer, own.balancer}, {other.port, own.port}} {
 			if other != own && o.Has(pair[0]) {
 				return o.Errorf(pair[0], "is not a field of %s; use %s", o.Version(), pair[1])
@@ -105,9 +116,9 @@ func checkSpelling(o *document.Object, own paths) error {
 		}
 	}
 	return cmp.Or(spec.CheckTop(o),
-		spec.CheckSpelling(o, "spec", "managedSecurityGroups", "apiServerLoadBalancer", "apiServer", "bastion"),
-		spec.CheckSpelling(o, "spec.apiServer", "managedLoadBalancer"),
+		spec.CheckSpelling(o, own.root, "managedSecurityGroups", "apiServerLoadBalancer", "apiServer", "bastion"),
+		spec.CheckSpelling(o, own.root+".apiServer", "managedLoadBalancer"),
 		spec.CheckSpelling(o, own.balancer, "allowedCIDRs", "additionalPorts", "provider", "enabled"),
-		spec.CheckKeys(o, groupsField, own.allNodes[len(groupsField)+1:], "controlPlaneNodesSecurityGroupRules",
+		spec.CheckKeys(o, own.groups, own.allNodes[len(own.groups)+1:], "controlPlaneNodesSecurityGroupRules",
 			"workerNodesSecurityGroupRules", "allowAllInClusterTraffic"))
 }

@@ -48,6 +48,7 @@ type cluster struct {
 var Reader = spec.Reader{
 	Resources: []spec.Resource{
 		{Group: Group, Kind: Kind, Plural: "azureclusters", Versions: []string{"v1beta1"}},
+		{Group: Group, Kind: TemplateKind, Plural: "azureclustertemplates", Versions: []string{"v1beta1"}, Template: true},
 		clusterapi.Resource(Kind),
 	},
 	Read: read,

@@ -5,6 +5,7 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
+	"secgroups.dev/kubectl-secgroups/pkg/spec/clusterapi"
 )
 
 type clusterSpec struct {
@@ -58,17 +59,8 @@ type securityRule struct {
 
 // decode returns the cluster's spec and its path, which in a template lies deeper.
 func decode(o *document.Object) (s clusterSpec, path string, err error) {
-	if o.Kind == TemplateKind {
-		var t struct {
-			Template struct {
-				Spec clusterSpec `json:"spec"`
-			} `json:"template"`
-		}
-		err = o.DecodeSpec(&t)
-		s, path = t.Template.Spec, "spec.template.spec"
-	} else {
-		err, path = o.DecodeSpec(&s), "spec"
-	}
+	s, err = clusterapi.DecodeSpec[clusterSpec](o)
+	path = clusterapi.SpecPath(o)
 	err = cmp.Or(err, spec.CheckTop(o), spec.CheckSpelling(o, path, "networkSpec", "subscriptionID", "resourceGroup"),
 		spec.CheckSpelling(o, path+".networkSpec", "subnets", "vnet"))
 	for i, subnet := range s.NetworkSpec.Subnets {

@@ -3,6 +3,7 @@ package clusterapi
 
 import (
 	"cmp"
+	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -93,4 +94,36 @@ func (owners Owners) Apply(c spec.Draft) (Owner, error) {
 func ExternallyManaged(o *document.Object) bool {
 	_, ok := o.Annotation(Group + "/managed-by")
 	return ok
+}
+
+func isTemplate(o *document.Object) bool { return strings.HasSuffix(o.Kind, "Template") }
+
+// SpecPath returns the path of a provider's cluster spec, which in a template lies deeper.
+func SpecPath(o *document.Object) string {
+	if isTemplate(o) {
+		return "spec.template.spec"
+	}
+	return "spec"
+}
+
+// DecodeSpec reads a provider's cluster spec from a cluster or a template.
+func DecodeSpec[Spec any](o *document.Object) (Spec, error) {
+	var wrapped struct {
+		Template struct {
+			Spec Spec `json:"spec"`
+		} `json:"template"`
+	}
+	var err error
+	if isTemplate(o) {
+		err = o.DecodeSpec(&wrapped)
+	} else {
+		err = o.DecodeSpec(&wrapped.Template.Spec)
+	}
+	return wrapped.Template.Spec, err
+}
+
+// IsProviderCluster reports whether an object is some provider's cluster or its template, by the providers' convention.
+func IsProviderCluster(o *document.Object) bool {
+	kind := strings.TrimSuffix(o.Kind, "Template")
+	return strings.HasSuffix(o.Group(), "."+Group) && (strings.HasSuffix(kind, "Cluster") || strings.HasSuffix(kind, "ManagedControlPlane"))
 }

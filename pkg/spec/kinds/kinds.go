@@ -3,8 +3,8 @@ package kinds
 
 import (
 	"cmp"
-	"errors"
 	"slices"
+	"sync"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -16,8 +16,13 @@ import (
 
 var readers = []spec.Reader{kops.Reader, capz.Reader, capo.Reader, groupset.Reader}
 
-// Resources lists what to read from an API server, each kind once.
+// Resources lists what to read from an API server.
 func Resources() []spec.Resource {
+	return slices.DeleteFunc(slices.Clone(known()), func(r spec.Resource) bool { return r.Template })
+}
+
+// known lists every kind that we read, once.
+var known = sync.OnceValue(func() []spec.Resource {
 	var all []spec.Resource
 	for _, reader := range readers {
 		for _, r := range reader.Resources {
@@ -30,7 +35,7 @@ func Resources() []spec.Resource {
 		}
 	}
 	return all
-}
+})
 
 // Read returns the clusters among the objects, in order of name.
 func Read(objects []*document.Object) []spec.Reading {
@@ -43,25 +48,4 @@ func Read(objects []*document.Object) []spec.Reading {
 		return cmp.Or(cmp.Compare(x.Name, y.Name), cmp.Compare(x.Object.Namespace(), y.Object.Namespace()))
 	})
 	return readings
-}
-
-// Misspelt reports the objects that Read would skip although they were surely meant for it.
-func Misspelt(objects []*document.Object) error {
-	resources := Resources()
-	var errs []error
-	for _, o := range objects {
-		if slices.ContainsFunc(resources, func(r spec.Resource) bool { return r.Has(o) }) {
-			continue
-		}
-		for _, r := range resources {
-			_, kindOff := spec.Nearest(o.Kind, []string{r.Kind})
-			_, groupOff := spec.Nearest(o.Group(), []string{r.Group})
-			if o.Kind == "" && groupOff == 0 || kindOff == 0 && o.APIVersion == "" || kindOff+groupOff <= 2 {
-				errs = append(errs, o.Errorf("kind", "unknown kind %q in %q; did you mean %s in %s/%s?",
-					o.Kind, o.APIVersion, r.Kind, r.Group, r.Versions[0]))
-				break
-			}
-		}
-	}
-	return errors.Join(errs...)
 }

@@ -34,7 +34,10 @@ func sample(t testing.TB, name string) string { return readFile(t, "testdata/"+n
 // read returns the clusters, and whatever would stop a sync.
 func read(text string) ([]spec.Reading, error) {
 	objects, err := document.Parse(strings.NewReader(text), "f", document.File)
-	clusters, errs := kinds.Read(objects), []error{err, kinds.Misspelt(objects)}
+	clusters, errs := kinds.Read(objects), []error{err}
+	for _, o := range objects {
+		errs = append(errs, kinds.Misspelt(o))
+	}
 	for _, c := range clusters {
 		errs = append(errs, cmp.Or(c.Err, spec.Invalid(c.Cluster.Object, c.Cluster.Findings)))
 	}

@@ -42,6 +42,7 @@ var (
 	ClusterResource = spec.Resource{
 		Group: Group, FormerGroup: "kops", Kind: "Cluster", Plural: "clusters",
 		Versions: []string{v1alpha2, v1alpha3},
+		Outdated: []string{"v1alpha1"},
 	}
 	InstanceGroupResource = spec.Resource{
 		Group: Group, FormerGroup: "kops", Kind: "InstanceGroup", Plural: "instancegroups",
