@@ -424,11 +424,11 @@ func TestUpstreamAWS(t *testing.T) {
 				ref := "aws_security_group." + strings.ReplaceAll(g["name"], ".", "-") + ".id"
 				ids[ref], names[ref] = a.addGroup(g["name"], g["KubernetesCluster"]), g["name"]
 			}
-			spec = regexp.MustCompile(`(Override: |- pl-)[\w-]+`).ReplaceAllStringFunc(spec, func(match string) string {
+			spec = regexp.MustCompile(`(Override: |- pl-|- sg-)[\w-]+`).ReplaceAllStringFunc(spec, func(match string) string {
 				before, ref, _ := strings.Cut(match, " ")
 				if strings.HasPrefix(ref, "pl-") {
 					ids[ref] = a.addPrefixList(2, vpn)
-				} else {
+				} else if ids[ref] == "" {
 					ids[ref], names[ref] = a.addGroup("own-"+ref, ""), "own-"+ref
 				}
 				return before + " " + ids[ref]

@@ -626,3 +626,57 @@ func TestUpstreamAWSOfKops128(t *testing.T) {
 		})
 	}
 }
+
+func TestAWSSecondBalancerInFrontOfTheAPI(t *testing.T) {
+	c := currentCluster(t)
+	groupID := c.addGroup("by-hand", "")
+	c.allow(groupID, "tcp/443", stranger)
+	c.allow(c.mastersID, "-1", c.nodesID)
+	c.addNLB("for-the-nodes", nil, groupID, c.nodesID)
+	c.onSpec("diff", c.spec(both(office))).exits(0)
+
+	c.allow(c.mastersID, "tcp/443", groupID)
+	c.onSpec("diff", c.spec(both(office))).exits(3).finds("bypassed", stranger)
+	c.onSpec("audit", c.spec(both(office)), "--from", stranger).exits(1)
+}
+
+func TestAWSNLBWithNoGroupAndAWrongNetwork(t *testing.T) {
+	c := bareCluster(t)
+	c.addDirectSSH()
+	c.addOldAPI()
+
+	c.refuses(strings.Replace(c.spec(both(office)), vpcRange, "10.1.0.0/16", 1)).says("10.1.0.0/16", "could cut off the API")
+}
+
+// withNATGateway returns a hook that answers for a VPC whose one NAT gateway has the address.
+func withNATGateway(address string) faultproxy.Hook {
+	body := "<DescribeNatGatewaysResponse><natGatewaySet><item><state>available</state><natGatewayAddressSet><item><publicIp>" +
+		address + "</publicIp></item></natGatewayAddressSet></item></natGatewaySet></DescribeNatGatewaysResponse>"
+	return func(c *faultproxy.Call) *faultproxy.Reply {
+		if c.Action != "DescribeNatGateways" {
+			return c.Forward()
+		}
+		return &faultproxy.Reply{Status: http.StatusOK, Body: []byte(body)}
+	}
+}
+
+func TestAWSNarrowingKeepsTheNodesIn(t *testing.T) {
+	const gateway = "203.0.113.240"
+	c := currentCluster(t)
+	c.allowWithPathMTU(c.apiID, "tcp/443", gateway+"/32")
+	spec := func(more ...string) string {
+		return strings.Replace(c.spec(both(office), more...), "type: Public}", "type: Public, useForInternalApi: true}", 1)
+	}
+	c.onSpec("check", spec()).exits(0).says("nodes-cut-off")
+
+	c.proxy.Set(withNATGateway(gateway))
+	c.onSpec("sync", spec()).stoppedBy("lockout", gateway)
+
+	c.proxy.Set(denying("DescribeNatGateways"))
+	c.onSpec("sync", spec()).exits(3).finds("unverified", "ec2:DescribeNatGateways")
+	c.admits(apiELB, "tcp/443", office, gateway+"/32")
+
+	t.Log("with no DNS, the nodes are given the load balancer's private addresses")
+	c.onSpec("sync", spec("  topology: {dns: {type: None}}\n")).exits(0)
+	c.admits(apiELB, "tcp/443", office)
+}

@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -315,4 +316,64 @@ func TestCAPORulesThatNeutronDoesNotKeepAsWritten(t *testing.T) {
 			equal(t, "the rule has a finding", found, reported)
 		})
 	}
+}
+
+func TestOpenStackUntaggedHostBesideTaggedOnes(t *testing.T) {
+	t.Parallel()
+	for _, otherPorts := range []int{0, 50} { // With many, they are not all read, and the groups are asked for their ports.
+		t.Run(strconv.Itoa(otherPorts), func(t *testing.T) {
+			o, mastersID, nodesID := kopsProject(t)
+			o.addKopsHosts(prod, 2, mastersID, nodesID)
+			extraID := o.addGroup("debugging", ingress("tcp/22", stranger))
+			for range otherPorts {
+				o.addPort(extraID)
+			}
+			o.onSpec("diff", public(both(office))).exits(0)
+
+			o.addPort(mastersID, extraID)
+			o.onSpec("diff", public(both(office))).exits(3).finds("bypassed", "debugging", "ignore-rules")
+		})
+	}
+}
+
+func TestOpenStackHostOfUnknownRole(t *testing.T) {
+	o, mastersID, nodesID := kopsProject(t)
+	o.addKopsHosts(prod, 2, mastersID, nodesID)
+	replacedID := o.addGroup("replaced", ingress("tcp/443", stranger))
+	o.addPortWith(object{"security_groups": []string{replacedID}}, "KubernetesCluster="+prod, "KopsInstanceGroup=master")
+
+	o.onSpec("diff", public(both(office))).exits(3).finds("bypassed", "replaced")
+}
+
+func TestOpenStackEtcdOfKops(t *testing.T) {
+	o, mastersID, _ := kopsProject(t)
+	o.addRules(mastersID, ingress("tcp/4001-4002", "0.0.0.0/0"))
+
+	o.onSpec("diff", public(both(office))).exits(3).finds("world-open", "etcd")
+}
+
+func TestOctaviaOtherListeners(t *testing.T) {
+	t.Parallel()
+	o := newOpenStack(t)
+	o.addGroup(masters, ingress("tcp/22", office), ingress("tcp/443", "10.0.0.0/16"))
+	o.addGroup(nodes, ingress("tcp/22", office))
+	balancerID := o.addBalancer(apiName)
+	o.addListener(balancerID, apiName, 443, office)
+	o.addListener(o.addBalancer("ingress"), "web", 8443)
+	o.addListener(balancerID, "narrow", 8443, office)
+	spec := public(both(office), balancedAPI, octaviaBlock)
+	o.onSpec("sync", spec).exits(0)
+
+	o.addListener(balancerID, "by-hand", 6443)
+	unchanged(t, o.proxy, func() { o.onSpec("sync", spec, "--close-world").exits(3).finds("world-open", "by-hand") })
+	o.onSpec("audit", spec, "--from", stranger).exits(1).says("by-hand")
+}
+
+func TestOctaviaThatIsNotTheSpecsOVN(t *testing.T) {
+	o, _ := octaviaProject(t)
+	o.proxy.Set(editingOctavia("loadbalancer", func(balancer object) { balancer["provider"] = "amphora" }))
+	const ovn = "  cloudConfig: {openstack: {loadbalancer: {useOctavia: true, provider: ovn}}}\n"
+
+	o.onSpec("sync", public(both(office), balancedAPI, ovn)).exits(2).says("amphora", "kOps has to run first")
+	o.admits(masters, "tcp/443", "10.0.0.0/16")
 }

@@ -116,11 +116,11 @@ func TestCallCounts(t *testing.T) {
 		o.sync(0, public(l))
 		return len(o.proxy.Calls())
 	}
-	// The ports and the quota are read beside the groups, and a run with nothing to do does not wait for the quota.
-	equal(t, "at most 4 calls for no change", calls(both(office)) <= 4, true)
-	equal(t, "calls to swap a range", calls(both(branch)), 11)
-	equal(t, "calls to add 30 rules", calls(both(append(hosts(10), branch)...)), 8)
-	equal(t, "calls to remove 30 rules", calls(both(branch)), 36)
+	// The tagged ports, the untagged ones and the quota are read beside the groups, and a run with nothing to do does not wait for the quota.
+	equal(t, "at most 5 calls for no change", calls(both(office)) <= 5, true)
+	equal(t, "calls to swap a range", calls(both(branch)), 13)
+	equal(t, "calls to add 30 rules", calls(both(append(hosts(10), branch)...)), 10)
+	equal(t, "calls to remove 30 rules", calls(both(branch)), 38)
 }
 
 // hosts returns distinct ranges from the benchmarking block.

@@ -134,7 +134,7 @@ func TestDenyMode(t *testing.T) {
 
 	t.Log("CAPZ")
 	a.apply(1, capzCluster(capzRule("allow_ssh", 2200, "22", "source: "+office))).says("the default rule allow_apiserver that CAPZ adds opens the API")
-	a.apply(0, capzSpec(both(office))).omits("Warning")
+	a.apply(0, capzSpec(both(office))).says("nodes-cut-off").omits("world-open", "stale-rule")
 	a.apply(0, capzSpec(lists{[]string{branch}, []string{office}})).says("CAPZ never applies this edit of rule allow_ssh", office+" still reaches SSH")
 	const controller = "system:serviceaccount:capz-system:capz-manager"
 	a.kubectl(0, "create", "clusterrolebinding", "capz", "--clusterrole=cluster-admin", "--user="+controller)
@@ -142,10 +142,8 @@ func TestDenyMode(t *testing.T) {
 	a.apply(0, capzSpec(both(anyone)), "--as="+controller)
 
 	t.Log("CAPO")
-	capo := func(l lists) string {
-		return annotated(t, replace(t, capoSpec(l), capoStatus, ""), "secgroups.dev/allow-world", "built-in")
-	}
-	a.apply(1, replace(t, capoSpec(both(office)), capoStatus, "")).says("accept it with secgroups.dev/allow-world=built-in")
+	capo := func(l lists) string { return replace(t, capoSpec(l), capoStatus, "") }
+	a.apply(1, replace(t, capo(both(office)), "secgroups.dev/allow-world", "example.com/other")).says("accept it with secgroups.dev/allow-world=built-in")
 	a.apply(0, capo(both(office, branch))).says("built-in rule", "accepted")
 	a.apply(0, capo(both(office))).omits("stale-rule")
 	a.apply(1, capo(lists{ssh: []string{office}})).says("an empty list opens the API to everyone")

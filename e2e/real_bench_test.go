@@ -113,10 +113,12 @@ func (o *openStack) floorSync(ranges []string) {
 		Groups []neutronGroup `json:"security_groups"`
 	}
 	var ports sync.WaitGroup
-	ports.Go(func() {
-		query := url.Values{"project_id": {o.project}, "tags-any": {"KubernetesCluster=" + prod}, "fields": {"id", "security_groups", "port_security_enabled"}}
-		floor.call(http.MethodGet, floor.neutron+"/ports?"+query.Encode(), nil, new(object))
-	})
+	for _, filter := range []string{"tags-any", "not-tags-any"} {
+		ports.Go(func() {
+			query := url.Values{"project_id": {o.project}, filter: {"KubernetesCluster=" + prod}, "fields": {"id", "security_groups", "port_security_enabled"}}
+			floor.call(http.MethodGet, floor.neutron+"/ports?"+query.Encode(), nil, new(object))
+		})
+	}
 	floor.call(http.MethodGet, floor.neutron+"/security-groups?"+url.Values{"project_id": {o.project}, "name": {masters, nodes}}.Encode(), nil, &reply)
 	ports.Wait()
 	var stale []string
@@ -162,11 +164,11 @@ func BenchmarkSync(b *testing.B) {
 		// trips bounds the round trips in sequence, unless it is 0: how many removals overlap varies.
 		trips int
 	}{
-		{"No change, 15 access rules", all[:5], 4, 1},
-		{"Swap one range", all[1:6], 11, 4},
-		{"Add 300 rules", all[1:], 8, 3},
-		{"No change, 315 rules", all[1:], 4, 1},
-		{"Remove 300 rules", all[1:6], 306, 0},
+		{"No change, 15 access rules", all[:5], 5, 1},
+		{"Swap one range", all[1:6], 13, 4},
+		{"Add 300 rules", all[1:], 10, 3},
+		{"No change, 315 rules", all[1:], 5, 1},
+		{"Remove 300 rules", all[1:6], 308, 0},
 	}
 	// Each has a project of its own, so that they can take turns: the machine's speed drifts.
 	o, bare := newOpenStack(b), newOpenStack(b)

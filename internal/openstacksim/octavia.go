@@ -7,10 +7,11 @@ import (
 )
 
 type balancer struct {
-	ID       string `json:"id"`
-	Name     string `json:"name"`
-	Provider string `json:"provider"`
-	Status   string `json:"provisioning_status"`
+	ID        string   `json:"id"`
+	Name      string   `json:"name"`
+	Provider  string   `json:"provider"`
+	Status    string   `json:"provisioning_status"`
+	Listeners []object `json:"listeners"`
 }
 
 type listener struct {
@@ -39,7 +40,9 @@ func (c *Cloud) octaviaRoutes() map[string]handler {
 			return http.StatusOK, object{"loadbalancers": matching(r, c.balancers, func(b *balancer) map[string][]string { return map[string][]string{"name": {b.Name}} })}
 		},
 		"GET" + root + "listeners": func(r *http.Request) (int, any) {
-			return http.StatusOK, object{"listeners": matching(r, c.listeners, func(l *listener) map[string][]string { return map[string][]string{"name": {l.Name}} })}
+			return http.StatusOK, object{"listeners": matching(r, c.listeners, func(l *listener) map[string][]string {
+				return map[string][]string{"name": {l.Name}, "load_balancer_id": {l.BalancerID}}
+			})}
 		},
 		"POST" + root + "loadbalancers":     c.createBalancer,
 		"GET" + root + "loadbalancers/{id}": c.showBalancer,
@@ -88,6 +91,8 @@ func (c *Cloud) createListener(r *http.Request) (int, any) {
 		return status, body
 	}
 	c.listeners = append(c.listeners, l)
+	b := c.balancer(l.BalancerID)
+	b.Listeners = append(b.Listeners, object{"id": l.ID})
 	return http.StatusCreated, body
 }
 

@@ -33,12 +33,14 @@ func (c *Cloud) listPorts(r *http.Request) (int, any) {
 		}
 	})
 
-	// Unlike the other filters, this one takes its values separated by commas.
-	if values := r.URL.Query()["tags-any"]; len(values) > 0 {
-		wanted := strings.Split(strings.Join(values, ","), ",")
-		ports = slices.DeleteFunc(ports, func(p *port) bool {
-			return !slices.ContainsFunc(p.Tags, func(tag string) bool { return slices.Contains(wanted, tag) })
-		})
+	// Unlike the other filters, these take their values separated by commas.
+	for key, keep := range map[string]bool{"tags-any": true, "not-tags-any": false} {
+		if values := r.URL.Query()[key]; len(values) > 0 {
+			named := strings.Split(strings.Join(values, ","), ",")
+			ports = slices.DeleteFunc(ports, func(p *port) bool {
+				return slices.ContainsFunc(p.Tags, func(tag string) bool { return slices.Contains(named, tag) }) != keep
+			})
+		}
 	}
 	return http.StatusOK, object{"ports": ports}
 }

@@ -23,6 +23,8 @@ type Door struct {
 	Groups, GroupNames []string
 	// Unfiltered means that it admits everyone, whatever groups exist.
 	Unfiltered bool
+	// Public holds a host's own public addresses, if the cloud says.
+	Public rule.Set
 }
 
 func (d *Door) String() string { return strings.TrimSpace(d.Kind + " " + cmp.Or(d.Name, d.ID)) }
@@ -99,6 +101,12 @@ func (s *Snapshot) SetHosts(by HostField, values []string, hosts []*Door, err er
 	for _, value := range values {
 		s.hosts[HostFilter{by, value}] = doorAnswer{found[value], err}
 	}
+}
+
+// HasHosts reports whether the snapshot holds the answer for a filter.
+func (s *Snapshot) HasHosts(filter HostFilter) bool {
+	_, answered := s.hosts[filter]
+	return answered
 }
 
 // Hosts returns the hosts that pass any of the filters, each once. With an error, some may be missing.

@@ -42,6 +42,8 @@ type Snapshot struct {
 	// Users holds an entry for each group ID that the query asked about.
 	Users map[string][]User
 	Lists map[string]rule.Set
+	// Beside holds, by a target's ID, the other targets of its parent: the rest of a load balancer's listeners.
+	Beside map[string][]*rule.Target
 	// Networks holds the networks that exist, by their path.
 	Networks map[string]*Network
 	// Unread holds why attached groups, networks and lists could not be read, by their ID or path.
@@ -68,6 +70,7 @@ func NewSnapshot(identity Identity, targets ...*rule.Target) *Snapshot {
 		byName:      map[rule.Ref][]*rule.Target{},
 		byID:        map[string]*rule.Target{},
 		named:       map[*rule.Target]bool{},
+		Beside:      map[string][]*rule.Target{},
 		Networks:    map[string]*Network{},
 		Unread:      map[string]error{},
 		hosts:       map[HostFilter]doorAnswer{},
@@ -121,6 +124,7 @@ func (s *Snapshot) Merge(o *Snapshot) {
 	maps.Copy(s.Versions, o.Versions)
 	maps.Copy(s.Users, o.Users)
 	maps.Copy(s.Lists, o.Lists)
+	maps.Copy(s.Beside, o.Beside)
 	maps.Copy(s.Networks, o.Networks)
 	maps.Copy(s.Unread, o.Unread)
 	maps.Copy(s.hosts, o.hosts)

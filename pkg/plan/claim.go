@@ -104,6 +104,8 @@ type Port struct {
 	List List `json:"list,omitzero"`
 	// Field is the path in the spec that says who may use the port.
 	Field string `json:"-"`
+	// Name says what is behind a port that has no list.
+	Name string `json:"-"`
 	// Unused means that today's topology sends the list elsewhere.
 	Unused bool `json:"unused,omitzero"`
 	// Watch is Guarded for nearly every port.
@@ -139,6 +141,9 @@ func (p Port) Guards() List {
 func (p Port) Service() string {
 	if p.List != "" {
 		return p.List.Service()
+	}
+	if p.Name != "" {
+		return p.Name
 	}
 	for _, service := range rule.Sensitive {
 		if service.Traffic == p.Traffic {

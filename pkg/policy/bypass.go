@@ -102,6 +102,9 @@ func bypass(e *plan.Edit, port plan.Port, g rule.Permit) finding.Finding {
 	if r.Origin.Implied != "" {
 		message = fmt.Sprintf("%s lets %s reach %s%s", r.Origin.Implied, g.Who(), port.Service(), id)
 	}
+	if r.Status == rule.Foreign && r.Origin.Implied == "" {
+		message += fmt.Sprintf("; remove it, or accept it in %s", spec.IgnoreRules)
+	}
 	accepted := r.Status == rule.Accepted
 	return finding.Finding{ID: finding.Bypassed, Field: port.Field, Message: message, Accepted: accepted, Open: !accepted}
 }

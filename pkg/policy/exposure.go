@@ -135,6 +135,8 @@ func (x exposure) advice() string {
 		return fmt.Sprintf("; %s, or accept it with %s=%s", origin.Advice, spec.AllowWorld, name)
 	case origin.BuiltIn:
 		return fmt.Sprintf("; accept it with %s=%s", spec.AllowWorld, name)
+	case origin.ByDescription && x.widest.Rule.Status == rule.Reserved:
+		return fmt.Sprintf("; the rule says that it is a Service's, so narrow the Service, or accept it with %s=%s", spec.AllowWorld, name)
 	}
 	return ""
 }

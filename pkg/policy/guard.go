@@ -85,7 +85,7 @@ func (all *refusals) lockout(c *spec.Cluster, v View) {
 		if list != plan.API {
 			continue
 		}
-		var nodes []rule.Set
+		nodes := []rule.Set{v.Layout.NodeAddresses}
 		for _, source := range v.Layout.Nodes {
 			nodes = append(nodes, v.Snapshot.Lists[source.ID])
 		}

@@ -70,7 +70,7 @@ func (l *Layout) AddDoor(s *cloud.Snapshot, d *cloud.Door, watched []plan.Port) 
 	i := slices.IndexFunc(watched, func(p plan.Port) bool { return !p.Unused && p.Watch != plan.Unlisted })
 	if i >= 0 && !written {
 		l.Findings = append(l.Findings, finding.New(finding.NotEnforced, watched[i].Field,
-			"the list has no effect on %s, which has none of the groups that we write", d))
+			"the list has no effect on %s, which has none of the groups that we write; attach the installer's group to it", d))
 	}
 }
 
@@ -95,6 +95,7 @@ func (l *Layout) addUnfiltered(s *cloud.Snapshot, d *cloud.Door) string {
 	open.ID = UnfilteredRule
 	open.Description = "port security is off"
 	open.Origin.Implied = d.String() + ", which has port security off,"
+	open.Origin.Advice = "turn it on"
 	t := &rule.Target{Ref: rule.Ref{Kind: rule.TargetKind(d.Kind), Name: d.String(), ID: "unfiltered " + d.ID}, Lists: s.Lists}
 	t.Rules = []rule.Rule{open}
 	l.Claims = append(l.Claims, plan.Claim{Target: t, ReadOnly: true})
@@ -104,6 +105,22 @@ func (l *Layout) addUnfiltered(s *cloud.Snapshot, d *cloud.Door) string {
 // AddOverridden adds the door of a target whose own rules have no effect, since groups filter in their place.
 func (l *Layout) AddOverridden(s *cloud.Snapshot, t *rule.Target, port plan.Port) {
 	l.AddDoor(s, overridden(t), []plan.Port{port})
+}
+
+// AddBeside adds the other listeners of a listener's load balancer. They are only read, and the port's list is to hold
+// on them too, since they lead to the same hosts.
+func (l *Layout) AddBeside(s *cloud.Snapshot, listener *rule.Target, port plan.Port) {
+	for _, t := range s.Beside[listener.ID] {
+		if l.claim(t.ID) != nil {
+			continue
+		}
+		port.Traffic = rule.TCPPort(t.Port)
+		if len(t.OverriddenBy) > 0 {
+			l.AddOverridden(s, t, port)
+		} else {
+			l.Claims = append(l.Claims, plan.Claim{Target: t, ReadOnly: true, Watched: []plan.Port{port}})
+		}
+	}
 }
 
 // OverridingGroups returns a query for the groups that filter in place of some targets, which may be nil.
@@ -136,7 +153,7 @@ func Carriers(groups ...*rule.Target) []cloud.HostFilter {
 func HostsQuery(s *cloud.Snapshot, filters ...cloud.HostFilter) cloud.Query {
 	hosts, _ := s.Hosts(filters...) // The layout reports the error.
 	q := s.Unseen(hosts)
-	q.Hosts = filters
+	q.Hosts = slices.DeleteFunc(slices.Clone(filters), s.HasHosts)
 	return q
 }
 

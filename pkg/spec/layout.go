@@ -24,6 +24,8 @@ type Layout struct {
 	MaybeUnmanaged []string
 	// Nodes holds the listed sources that give the addresses from which the cluster's own nodes reach its API.
 	Nodes []rule.Source
+	// NodeAddresses holds more of them, which are known without another read.
+	NodeAddresses rule.Set
 
 	// doorKeys holds what sets each door apart, since hundreds of hosts are alike.
 	doorKeys map[string]bool

@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
 // gatherHosts reads the instances that the query asks for, with one call for each field and tag key.
@@ -64,6 +65,9 @@ func modelInstance(in *types.Instance) *cloud.Door {
 		}
 	}
 	host := &cloud.Door{Kind: "instance", ID: aws.ToString(in.InstanceId), Tags: tagsOf(in.Tags), Network: aws.ToString(in.VpcId)}
+	if address, err := rule.ParseLiveRange(aws.ToString(in.PublicIpAddress)); err == nil {
+		host.Public = rule.SetOf(address)
+	}
 	for _, group := range groups {
 		host.Groups = append(host.Groups, aws.ToString(group.GroupId))
 		host.GroupNames = append(host.GroupNames, aws.ToString(group.GroupName))

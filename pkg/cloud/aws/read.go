@@ -76,7 +76,11 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 		cloud.Try(g, func() ([]*cloud.Door, error) { return d.readBalancers(ctx) }, s.SetBalancers)
 	}
 	for _, source := range q.Lists {
-		cloud.Try(g, func() (rule.Set, error) { return d.readPrefixList(ctx, source.ID) }, func(addresses rule.Set, err error) {
+		read := d.readPrefixList
+		if source.Kind == rule.Outbound {
+			read = d.readOutbound
+		}
+		cloud.Try(g, func() (rule.Set, error) { return read(ctx, source.ID) }, func(addresses rule.Set, err error) {
 			s.Lists[source.ID] = addresses
 			s.Unread[source.ID] = err
 		})

@@ -57,10 +57,7 @@ func list[T any](ctx context.Context, s *service, path, collection string, filte
 	for {
 		var page map[string]jsontext.Value
 		var items []T
-		var links []struct {
-			Rel  string `json:"rel"`
-			Href string `json:"href"`
-		}
+		var links []pageLink
 		err := s.call(ctx, http.MethodGet, path+"?"+query.Encode(), nil, &page, nil)
 		if err == nil && page[collection].Kind() != '[' {
 			err = errors.New("the reply holds no such list")
@@ -148,3 +145,9 @@ func hasStatus(err error, code int) bool {
 }
 
 func conflict(err error) error { return fmt.Errorf("%w: %w", cloud.ErrConflict, err) }
+
+// pageLink leads to another page of a list.
+type pageLink struct {
+	Rel  string `json:"rel"`
+	Href string `json:"href"`
+}

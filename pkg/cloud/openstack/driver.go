@@ -80,6 +80,7 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 			targets = append(targets, found.listeners...)
 			s.Versions[octavia.Kind] = found.version
 			maps.Copy(s.Unreadable, found.unreadable)
+			maps.Copy(s.Beside, found.beside)
 		})
 	}
 	for _, filter := range slices.Concat(filters("name", q.Names(rule.SecurityGroup)), filters("id", q.UnnamedIDs()), filters("description", q.Described)) {
@@ -96,6 +97,11 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 		})
 	}
 	d.gatherHosts(ctx, g, q, s)
+	var untagged []*cloud.Door
+	var errUntagged error
+	cloud.Try(g, func() ([]*cloud.Door, error) { return d.untaggedHosts(ctx, q.HostValues(cloud.ByTag)) }, func(hosts []*cloud.Door, err error) {
+		untagged, errUntagged = hosts, err
+	})
 	for _, id := range distinct(q.UsersOf) {
 		for _, users := range []func(context.Context, string) ([]cloud.User, error){d.portsUsing, d.rulesUsing, d.projectsUsing} {
 			cloud.Require(g, func() ([]cloud.User, error) { return users(ctx, id) }, func(found []cloud.User) {
@@ -111,6 +117,9 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 	}
 	if err := g.Wait(); err != nil {
 		return nil, err
+	}
+	if errUntagged == nil {
+		setCarriers(s, q, untagged, targets)
 	}
 	s.Add(targets...)
 	s.AddAttached(attached...)

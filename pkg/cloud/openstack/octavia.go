@@ -1,6 +1,7 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,27 +42,31 @@ type balancers struct {
 }
 
 type listener struct {
-	ID        string   `json:"id"`
-	Name      string   `json:"name"`
-	Port      int      `json:"protocol_port"`
-	Status    string   `json:"provisioning_status"`
-	Allowed   []string `json:"allowed_cidrs"`
-	Balancers []struct {
-		ID string `json:"id"`
-	} `json:"loadbalancers"`
+	ID        string      `json:"id"`
+	Name      string      `json:"name"`
+	Port      int         `json:"protocol_port"`
+	Status    string      `json:"provisioning_status"`
+	Allowed   []string    `json:"allowed_cidrs"`
+	Balancers []reference `json:"loadbalancers"`
+}
+
+type reference struct {
+	ID string `json:"id"`
 }
 
 type balancer struct {
 	ID       string `json:"id"`
 	Provider string `json:"provider"`
 	// Groups filter the load balancer's address from API 2.29 on. If there are any, allowed_cidrs has no effect.
-	Groups []string `json:"vip_sg_ids"`
-	Status string   `json:"provisioning_status"`
+	Groups    []string    `json:"vip_sg_ids"`
+	Status    string      `json:"provisioning_status"`
+	Listeners []reference `json:"listeners"`
 }
 
 type octaviaAnswer struct {
 	version    int
 	listeners  []*rule.Target
+	beside     map[string][]*rule.Target
 	unreadable map[rule.Ref]error
 }
 
@@ -87,7 +92,7 @@ func (o *balancers) read(ctx context.Context, q cloud.Query) octaviaAnswer {
 	})
 	err := g.Wait()
 
-	answer := octaviaAnswer{version: o.version, unreadable: map[rule.Ref]error{}}
+	answer := octaviaAnswer{version: o.version, beside: map[string][]*rule.Target{}, unreadable: map[rule.Ref]error{}}
 	asked := map[string]rule.Ref{}
 	for _, ref := range q.Targets {
 		if ref.Kind == octavia.Kind {
@@ -96,17 +101,59 @@ func (o *balancers) read(ctx context.Context, q cloud.Query) octaviaAnswer {
 			}
 		}
 	}
+	if err != nil {
+		return answer
+	}
+	byID := map[string]listener{}
 	for _, l := range listeners {
-		if ref, ok := asked[l.Name]; ok && err == nil && l.Status != "DELETED" {
-			if t, err := o.model(ref, l); err != nil {
-				answer.unreadable[ref.Lookup()] = fmt.Errorf("listener %q (%s): %w", l.Name, l.ID, err)
-			} else {
-				answer.listeners = append(answer.listeners, t)
-			}
+		byID[l.ID] = l
+	}
+	for _, l := range listeners {
+		ref, ok := asked[l.Name]
+		if !ok || l.deleted() {
+			continue
 		}
+		t, err := o.model(ref, l)
+		if err == nil {
+			answer.beside[l.ID], err = o.readBeside(ctx, t, byID)
+		}
+		if err != nil {
+			answer.unreadable[ref.Lookup()] = fmt.Errorf("listener %q (%s): %w", l.Name, l.ID, err)
+			continue
+		}
+		answer.listeners = append(answer.listeners, t)
 	}
 	return answer
 }
+
+// readBeside returns the other listeners of a listener's load balancer. It makes a call only if some are not in known.
+func (o *balancers) readBeside(ctx context.Context, t *rule.Target, known map[string]listener) ([]*rule.Target, error) {
+	parent := o.byID[o.parents[t.ID]]
+	if slices.ContainsFunc(parent.Listeners, func(r reference) bool { return known[r.ID].ID == "" }) {
+		more, err := list[listener](ctx, o.service, listenersPath, "listeners", url.Values{"load_balancer_id": {parent.ID}})
+		if err != nil {
+			return nil, err
+		}
+		for _, l := range more {
+			known[l.ID] = l
+		}
+	}
+	var others []*rule.Target
+	for _, r := range parent.Listeners {
+		l, exists := known[r.ID]
+		if !exists || l.ID == t.ID || l.deleted() {
+			continue
+		}
+		other, err := o.model(octavia.Ref(t.Parent, cmp.Or(l.Name, l.ID)), l)
+		if err != nil {
+			return nil, fmt.Errorf("listener %s beside it: %w", l.ID, err)
+		}
+		others = append(others, other)
+	}
+	return others, nil
+}
+
+func (l listener) deleted() bool { return l.Status == "DELETED" }
 
 func (l listener) pending() bool { return strings.HasPrefix(l.Status, "PENDING_") }
 

@@ -1,13 +1,18 @@
 package openstack
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
 type neutronPort struct {
@@ -48,6 +53,54 @@ func (d *Driver) gatherHosts(ctx context.Context, g *cloud.Gatherer, q cloud.Que
 			})
 		}
 	}
+}
+
+// fewPorts is how many untagged ports are worth reading to save a round trip.
+const fewPorts = 50
+
+var errNotFew = errors.New("there may be more than a few untagged ports")
+
+// untaggedHosts reads the project's ports that have none of the tags. It fails if there are more than a few.
+func (d *Driver) untaggedHosts(ctx context.Context, tags []string) ([]*cloud.Door, error) {
+	if len(filters("not-tags-any", tags)) != 1 {
+		return nil, errNotFew
+	}
+	query := url.Values{
+		"not-tags-any": {strings.Join(tags, ",")},
+		"project_id":   {d.identity.ID},
+		"limit":        {strconv.Itoa(fewPorts)},
+		"fields":       portFields,
+	}
+	var page struct {
+		Ports []neutronPort `json:"ports"`
+		Links []pageLink    `json:"ports_links"`
+	}
+	err := d.neutron.call(ctx, http.MethodGet, "v2.0/ports?"+query.Encode(), nil, &page, nil)
+	more := slices.ContainsFunc(page.Links, func(link pageLink) bool { return link.Rel == "next" })
+	if err != nil || page.Ports == nil || len(page.Ports) >= fewPorts || more {
+		return nil, cmp.Or(err, errNotFew)
+	}
+	return hostsOf(page.Ports), nil
+}
+
+// setCarriers says which hosts carry each group, once every port of the project is known. Neutron finds ports only by a
+// group's ID, so asking would take another round trip.
+func setCarriers(s *cloud.Snapshot, q cloud.Query, untagged []*cloud.Door, targets []*rule.Target) {
+	var byTag []cloud.HostFilter
+	for _, tag := range q.HostValues(cloud.ByTag) {
+		byTag = append(byTag, cloud.HostFilter{By: cloud.ByTag, Value: tag})
+	}
+	tagged, err := s.Hosts(byTag...)
+	if err != nil {
+		return
+	}
+	var ids []string
+	for _, t := range targets {
+		if t.Kind == rule.SecurityGroup && !s.HasHosts(cloud.HostFilter{By: cloud.ByGroup, Value: t.ID}) {
+			ids = append(ids, t.ID)
+		}
+	}
+	s.SetHosts(cloud.ByGroup, ids, slices.Concat(tagged, untagged), nil)
 }
 
 // hostsOf leaves out the ports of routers and DHCP servers, which no group ever filters.

@@ -99,6 +99,17 @@ func (c *cluster) ownAddresses() ([]rule.Source, error) {
 	return sources, nil
 }
 
+// addOtherListeners adds the listeners that the spec does not have. CAPO leaves one behind when its port leaves the spec.
+func (c *cluster) addOtherListeners(s *cloud.Snapshot, l *spec.Layout) {
+	port := plan.Port{List: plan.API, Field: c.allowedField()}
+	if len(c.balancer.AllowedCIDRs) == 0 {
+		port = plan.Port{Watch: plan.Unlisted}
+	}
+	for _, t := range s.Named(c.listenerRef(c.ports[0])) {
+		l.AddBeside(s, t, port)
+	}
+}
+
 func (c *cluster) layOutListeners(s *cloud.Snapshot, l *spec.Layout) error {
 	for _, port := range c.ports {
 		t, err := c.Require(s, c.listenerRef(port))
@@ -132,5 +143,6 @@ func (c *cluster) layOutListeners(s *cloud.Snapshot, l *spec.Layout) error {
 		}
 		l.Claims = append(l.Claims, claim)
 	}
+	c.addOtherListeners(s, l)
 	return nil
 }

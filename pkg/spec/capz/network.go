@@ -8,7 +8,6 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
-	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
@@ -86,29 +85,10 @@ func (c *cluster) judgeNetwork(s *cloud.Snapshot, l *spec.Layout) {
 	}
 }
 
-// mayCutNodesOff reports an API that does not admit everyone, if it is new or admits less than before. The nodes reach
-// a public API from their outbound address, which only the cloud knows.
+// mayCutNodesOff reports an API that the nodes may not reach, if they reach it from their outbound address.
 func (c *cluster) mayCutNodesOff(before spec.Baseline) []finding.Finding {
 	if c.network.outbound == nil {
 		return nil
 	}
-	for i := range c.Intent {
-		claim := &c.Intent[i]
-		at := slices.IndexFunc(claim.Watched, func(p plan.Port) bool { return p.List == plan.API })
-		if at < 0 {
-			continue
-		}
-		port := claim.Watched[at]
-		was := rule.Public(rule.IPv4)
-		for _, old := range before.Targets {
-			if strings.EqualFold(old.Name, claim.Target.Name) {
-				was = old.Admit(port.Traffic, "").Addresses()
-			}
-		}
-		if was.Minus(claim.Wanted().Admit(port.Traffic, "").Addresses()).Overlaps(rule.Public(rule.IPv4)) {
-			return []finding.Finding{finding.New(finding.NodesCutOff, port.Field,
-				"the nodes reach the API from their NAT gateway's public address; make sure that it is listed")}
-		}
-	}
-	return nil
+	return spec.MayCutNodesOff(c.Intent, before, "the nodes reach the API from their NAT gateway's public address; make sure that it is listed")
 }

@@ -80,14 +80,43 @@ func (c *aws) FollowUp(s *cloud.Snapshot) cloud.Query {
 	api, _ := c.balancersFor(s, "api.", "")
 	bastion, _ := c.balancersFor(s, "bastion.", "")
 	q := spec.HostsQuery(s, c.hostFilters()...)
-	q.Add(s.Unseen(slices.Concat(api, bastion)))
+	masters, _ := c.groupsOf(s, controlPlane, "masters.")
+	q.Add(s.Unseen(slices.Concat(api, bastion, c.otherBalancers(s, targetsOf(masters)))))
 	return q
+}
+
+// otherBalancers returns the load balancers that are not kOps's, and whose group the control plane admits to the API.
+// The groups of the cluster's hosts do not count, since a load balancer for the nodes may borrow them.
+func (c *aws) otherBalancers(s *cloud.Snapshot, masters []*rule.Target) []*cloud.Door {
+	admitted := map[string]bool{}
+	for _, t := range masters {
+		for _, r := range t.Rules {
+			if !r.Egress && r.Matches(https) && r.Source().Kind == rule.Group && !c.ofHosts(s, r.Source().ID) {
+				admitted[r.Source().ID] = true
+			}
+		}
+	}
+	others, _ := s.Balancers(func(b *cloud.Door) bool { // The layout reports the error.
+		return !c.isBalancer(b, "api.") && slices.ContainsFunc(b.Groups, func(id string) bool { return admitted[id] })
+	})
+	return others
+}
+
+// ofHosts reports whether a group is that of one of the cluster's roles.
+func (c *aws) ofHosts(s *cloud.Snapshot, id string) bool {
+	t := s.ByID(id)
+	isOverride := slices.ContainsFunc(c.instanceGroups, func(ig instanceGroup) bool { return ig.SecurityGroupOverride == id })
+	return isOverride || t != nil && slices.Contains([]string{"masters." + c.Name, "nodes." + c.Name, "bastion." + c.Name}, t.Name)
+}
+
+func (c *aws) isBalancer(b *cloud.Door, prefix string) bool {
+	return b.Tags[clusterTag] == c.Name && b.Tags["Name"] == prefix+c.Name
 }
 
 // balancersFor returns the cluster's load balancers with a name, in a VPC if that is known. During an upgrade there are two.
 func (c *aws) balancersFor(s *cloud.Snapshot, prefix, vpc string) ([]*cloud.Door, error) {
 	return s.Balancers(func(b *cloud.Door) bool {
-		return b.Tags[clusterTag] == c.Name && b.Tags["Name"] == prefix+c.Name && inNetwork(b, vpc)
+		return c.isBalancer(b, prefix) && inNetwork(b, vpc)
 	})
 }
 

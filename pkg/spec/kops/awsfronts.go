@@ -127,12 +127,16 @@ func (l *awsLayout) placeAPI(balanced bool) error {
 	mayLackGroup := l.balancer().Class == networkClass
 	for _, g := range l.masters {
 		l.placeBehind(f, g, list, mayLackGroup, l.apiTraffic()...)
-		if !f.onHosts && !(f.unread && mayLackGroup) {
+		if mayBeOnHosts := f.onHosts || f.unread && mayLackGroup; !mayBeOnHosts {
 			continue
 		}
 		if l.network.CIDR == "" && holdsList(g.Target, https) {
 			return l.Object.Errorf(l.networkPath+".networkCIDR",
 				"needed to tell the load balancer's own rule from stale ones; add it, or read the cluster with --state")
+		}
+		admitsNetwork := slices.ContainsFunc(l.networkRanges(), func(source rule.Source) bool { return hasRule(g.Target, https, source) })
+		if f.onHosts && !admitsNetwork && holdsList(g.Target, https) {
+			return l.RunFirst("%s does not admit the load balancer from %s yet, so removing its other rules could cut off the API", g.Name, l.network.CIDR)
 		}
 		l.reserve(g, l.networkRanges(), https)
 	}

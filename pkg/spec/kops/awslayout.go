@@ -37,6 +37,7 @@ func (c *aws) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error) {
 
 	for _, g := range l.masters {
 		l.place(g, &c.ssh, !viaBastion, ssh)
+		l.claim(g).Watched = append(l.claim(g).Watched, etcd)
 	}
 	for _, g := range l.nodes {
 		l.place(g, &c.ssh, !viaBastion, ssh)
@@ -49,10 +50,11 @@ func (c *aws) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error) {
 	}
 	l.LeftBehind = slices.DeleteFunc(l.LeftBehind, func(t *rule.Target) bool { return t == nil })
 	l.addDoors(balanced, viaBastion)
+	l.addNodeAddresses()
 	return l.Layout, nil
 }
 
-// find looks up the cluster's groups, hosts and load balancers.
+// lookUp finds the cluster's groups, hosts and load balancers.
 func (l *awsLayout) lookUp() (err error) {
 	s := l.snapshot
 	if l.masters, err = l.groupsOf(s, controlPlane, "masters."); err != nil {
@@ -157,6 +159,9 @@ func (l *awsLayout) addDoors(balanced, viaBastion bool) {
 
 	if balanced {
 		l.addFront(l.apiFront, &l.api, l.apiTraffic(), l.balancer().AdditionalGroups)
+	}
+	for _, balancer := range l.otherBalancers(l.snapshot, targetsOf(l.masters)) {
+		l.AddDoor(l.snapshot, balancer, []plan.Port{{Traffic: https, List: plan.API, Field: l.api.field}})
 	}
 	servesAPI := func(host *cloud.Door) bool { return roleOfInstance(host) == controlPlane }
 	if balanced && l.balancer().Class == networkClass && !slices.ContainsFunc(l.hosts, servesAPI) {

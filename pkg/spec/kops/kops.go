@@ -27,6 +27,9 @@ var (
 	https = rule.TCPPort(443)
 )
 
+// etcd holds the ports on which kOps's etcd clusters serve their clients.
+var etcd = plan.Port{Traffic: rule.Traffic{Protocol: rule.TCP, Ports: rule.Ports{From: 4001, To: 4004}}, Name: "etcd", Watch: plan.Unlisted}
+
 // cluster is what the three clouds' layouts share.
 type cluster struct {
 	spec.Defaults

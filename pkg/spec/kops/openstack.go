@@ -128,9 +128,11 @@ func (c *openStack) placeAPI(s *cloud.Snapshot, t openStackTargets) (apiPlaces, 
 	case c.octavia && !c.ovn && t.listener == nil:
 		return p, c.Missing(s, c.listenerRef())
 	case !c.hasBalancer && t.listener != nil:
-		return p, c.RunFirst("the cloud has a load balancer (%s) and the spec does not", t.listener.Name)
+		return p, c.RunFirst("the cloud has a load balancer (%s) and the spec has no OpenStack loadbalancer block", t.listener.Name)
 	case liveOVN && c.listenerOnly():
 		return p, fmt.Errorf("load balancer %q uses OVN, which ignores allowed_cidrs; set loadbalancer.provider to ovn, and kOps has to run first", t.listener.Parent)
+	case c.ovn && t.listener != nil && t.listener.Provider != "" && !liveOVN:
+		return p, c.RunFirst("the spec's load balancer uses OVN, and %q uses %s", t.listener.Parent, t.listener.Provider)
 	case p.group && t.api == nil && c.ovn:
 		p.group = false
 	case p.group && t.api == nil:
@@ -177,6 +179,7 @@ func (c *openStack) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, erro
 	masters, nodes := newClaim(t.masters), newClaim(t.nodes)
 	c.place(&masters, &c.ssh, !viaBastion, ssh)
 	c.place(&masters, &c.api, api.masters, https)
+	masters.Watched = append(masters.Watched, etcd)
 	c.place(&nodes, &c.ssh, !viaBastion, ssh)
 	c.place(&nodes, &c.nodePorts, true, c.traffic(&c.nodePorts)...)
 	if c.listenerOnly() {
@@ -215,6 +218,9 @@ func (c *openStack) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, erro
 	case api.listener:
 		l.Claims = append(l.Claims, c.listenerClaim(t.listener))
 		l.Findings = c.droppedEntries()
+	}
+	if api.listener || t.listener != nil && len(t.listener.OverriddenBy) > 0 {
+		l.AddBeside(s, t.listener, plan.Port{List: plan.API, Field: c.api.field})
 	}
 	c.addDoors(s, &l, t)
 	return l, nil

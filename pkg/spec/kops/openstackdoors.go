@@ -31,19 +31,17 @@ func (c *openStack) tagged() cloud.HostFilter {
 	return cloud.HostFilter{By: cloud.ByTag, Value: neutronTag(clusterTag, c.Name)}
 }
 
-// hostFilters finds the cluster's ports by their tag. If none of those carries one of the cluster's groups, its ports are
-// found by that group, at the cost of a round trip: older releases did not tag them, and none tags a load balancer's.
+// hostFilters finds the ports that kOps has tagged, and any other that carries one of the cluster's groups. Older
+// releases did not tag them, and none tags a load balancer's.
 func (c *openStack) hostFilters(s *cloud.Snapshot) []cloud.HostFilter {
 	filters := []cloud.HostFilter{c.tagged()}
-	tagged, err := s.Hosts(c.tagged())
-	if err != nil {
+	if _, err := s.Hosts(c.tagged()); err != nil {
 		return filters
 	}
 	for _, ref := range append(c.groupRefs(), rule.GroupRef("api."+c.Name)) {
 		isAPI := ref.Name == c.publicName || ref.Name == "api."+c.Name
 		for _, group := range s.Named(ref) {
-			carried := slices.ContainsFunc(tagged, func(host *cloud.Door) bool { return host.Carries(group) })
-			if !carried && (!isAPI || holdsList(group, https)) {
+			if !isAPI || holdsList(group, https) {
 				filters = append(filters, spec.Carriers(group)...)
 			}
 		}
@@ -70,7 +68,8 @@ func (c *openStack) addDoors(s *cloud.Snapshot, l *spec.Layout, t openStackTarge
 				groups = roleGroups[ig.role]
 			}
 		}
-		if groups == nil && host.Unfiltered { // It has no group to tell its role by.
+		hasRole := slices.ContainsFunc([]*rule.Target{t.masters, t.nodes, t.bastion}, host.Carries)
+		if groups == nil && !hasRole && (host.Unfiltered || host.Tags["KopsInstanceGroup"] != "") { // It may have any role.
 			groups = []*rule.Target{t.masters, t.nodes}
 		}
 		l.AddDoor(s, host, plan.MergePorts([]plan.Port{c.ssh.unused(ssh)}, l.WatchedOn(groups...)))

@@ -41,6 +41,9 @@ type clusterSpec struct {
 
 type apiLoadBalancer struct {
 	Class                 string   `json:"class"`
+	Type                  string   `json:"type"`
+	ForInternalV2         bool     `json:"useForInternalApi"`
+	ForInternalV3         bool     `json:"useForInternalAPI"`
 	AdditionalGroups      []string `json:"additionalSecurityGroups"`
 	SecurityGroupOverride string   `json:"securityGroupOverride"`
 	SSLCertificate        string   `json:"sslCertificate"`
@@ -52,6 +55,7 @@ type networking struct {
 	ID        document.Text `json:"networkID"`
 	Subnets   []subnet      `json:"subnets"`
 	Topology  struct {
+		DNS     dnsType `json:"dns"`
 		Bastion struct {
 			LoadBalancer struct {
 				Type             string   `json:"type"`
@@ -59,6 +63,24 @@ type networking struct {
 			} `json:"loadBalancer"`
 		} `json:"bastion"`
 	} `json:"topology"`
+}
+
+// dnsType is a name in v1alpha3, and in v1alpha2 a block that holds the name.
+type dnsType string
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (d *dnsType) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	var block struct {
+		Type string `json:"type"`
+	}
+	var err error
+	if dec.PeekKind() == '{' {
+		err = json.UnmarshalDecode(dec, &block)
+	} else {
+		err = json.UnmarshalDecode(dec, &block.Type)
+	}
+	*d = dnsType(block.Type)
+	return err
 }
 
 type subnet struct {

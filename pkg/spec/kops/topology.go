@@ -51,7 +51,7 @@ func (c *cluster) usesBastion(group *rule.Target, controlPlanes ...*rule.Target)
 	case wanted && evidence == absent:
 		return false, c.RunFirst("the spec has a bastion and the cloud does not")
 	case !wanted && evidence == linked:
-		return false, c.RunFirst("the cloud has a bastion (%s) and the input has no InstanceGroup for one", group.Name)
+		return false, c.RunFirst("the cloud has a bastion (%s) and the input has no InstanceGroup for one (add it, if it was only left out)", group.Name)
 	}
 	return wanted, nil
 }
