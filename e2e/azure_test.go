@@ -85,7 +85,7 @@ func TestAzureRefusalsAreCaughtFirst(t *testing.T) {
 	a := capzProject(t, nsgRule("theirs", 300, "Allow", "80", "*"))
 	a.refuses(capzSpec(both(office)) + capzRule("web", 300, "8080", "source: "+office)).says("rule web needs priority 300, which rule theirs holds")
 	a.refuses(capzSpec(both(office, office6))).says("IPv4 and IPv6 in one rule")
-	a.refuses(capzSpec(both(hosts(2001)...))).says("4000")
+	a.refuses(capzSpec(both(hosts(3001)...))).says("6000")
 	a.refuses(replace(t, capzSpec(both(office)), "prod-controlplane-nsg", "typo")).says(`"typo" does not exist`, "CAPZ has to run first")
 
 	overlapping := capzSpec(both("192.0.2.7", office, branch))

@@ -55,7 +55,7 @@ func validate(rules []Object) string {
 		}
 		sources += len(Strings(p, "sourceAddressPrefix", "sourceAddressPrefixes"))
 	}
-	if len(rules) > 1000 || sources > 4000 {
+	if len(rules) > 2000 || sources > 6000 {
 		return "SecurityRuleLimitReached"
 	}
 	return ""

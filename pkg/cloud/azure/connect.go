@@ -18,6 +18,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/secret"
 )
 
 // environment returns a cloud's settings by the name that CAPZ gives it, or else by AZURE_ENVIRONMENT.
@@ -44,6 +45,9 @@ func Connect(account cloud.Account, timeout time.Duration) (*Driver, error) {
 	subscription := cmp.Or(account.Subscription, os.Getenv("AZURE_SUBSCRIPTION_ID"))
 	if subscription == "" {
 		return nil, errors.New("no Azure subscription: the spec names none; add it, or set AZURE_SUBSCRIPTION_ID")
+	}
+	if err := secret.CheckEndpoints("AZURE_RESOURCE_MANAGER_ENDPOINT", "AZURE_AUTHORITY_HOST"); err != nil {
+		return nil, err
 	}
 	settings, err := environment(account.Environment)
 	if err != nil {
@@ -75,7 +79,8 @@ func Connect(account cloud.Account, timeout time.Duration) (*Driver, error) {
 		return nil, fmt.Errorf("setting up the Azure client: %w", err)
 	}
 	identity := cloud.Identity{Cloud: cloud.Azure, Noun: "subscription", ID: strings.ToLower(subscription), Region: endpoint.Hostname()}
-	return &Driver{client: client, identity: identity, caller: who}, nil
+	private := os.Getenv("AZURE_RESOURCE_MANAGER_ENDPOINT") != ""
+	return &Driver{client: client, identity: identity, caller: who, private: private}, nil
 }
 
 // oneHost sends every request to the configured endpoint. The poller would take the token to any URL that a reply names.

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -32,7 +33,9 @@ import (
 const (
 	// apiVersion is that of the armnetwork release whose models we use.
 	apiVersion = "2025-03-01"
-	maxReads   = 16
+	// stackAPIVersion is the one that Azure Stack Hub has for networks, in its profile 2020-09-01-hybrid.
+	stackAPIVersion = "2018-11-01"
+	maxReads        = 16
 	// operationDeadline bounds the wait for a write to take effect.
 	operationDeadline = 10 * time.Minute
 	// updatingPatience bounds how long a read waits for someone else's write to take effect.
@@ -44,6 +47,9 @@ type Driver struct {
 	client   *arm.Client
 	identity cloud.Identity
 	caller   *caller
+	// private is set for a cloud other than Microsoft's own, and isStack once it has turned out to need stackAPIVersion.
+	private bool
+	isStack atomic.Bool
 }
 
 // path returns a resource's path. Its name is like "GROUP/TYPE/NAME".
@@ -74,8 +80,33 @@ func (d *Driver) get(ctx context.Context, path string) ([]byte, http.Header, err
 	return body, reply.Header, err
 }
 
+// request makes a call in the newest version of the API that the cloud has.
 func (d *Driver) request(ctx context.Context, method, path string, prepare func(*policy.Request) error) (*http.Response, error) {
-	request, err := runtime.NewRequest(ctx, method, runtime.JoinPaths(d.client.Endpoint(), path)+"?api-version="+apiVersion)
+	if d.isStack.Load() {
+		return d.send(ctx, method, path, stackAPIVersion, prepare)
+	}
+	reply, err := d.send(ctx, method, path, apiVersion, prepare)
+	// Only a read may fall back: a group has to be written in the version in which it was read.
+	if !d.private || method != http.MethodGet || !refusesVersion(err) {
+		return reply, err
+	}
+	reply, err = d.send(ctx, method, path, stackAPIVersion, prepare)
+	if err == nil {
+		d.isStack.Store(true)
+	}
+	return reply, err
+}
+
+func refusesVersion(err error) bool {
+	codes := []string{"InvalidApiVersionParameter", "NoRegisteredProviderFound", "InvalidResourceType"}
+	failed, ok := errors.AsType[*azcore.ResponseError](err)
+	return ok && slices.Contains(codes, failed.ErrorCode)
+}
+
+func (d *Driver) send(
+	ctx context.Context, method, path, version string, prepare func(*policy.Request) error,
+) (*http.Response, error) {
+	request, err := runtime.NewRequest(ctx, method, runtime.JoinPaths(d.client.Endpoint(), path)+"?api-version="+version)
 	if err != nil {
 		return nil, err
 	}

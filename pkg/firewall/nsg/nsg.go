@@ -14,10 +14,10 @@ import (
 // Kind is the kind of target.
 const Kind rule.TargetKind = "nsg"
 
-// Azure's limits for one group.
+// Azure's limits for one group. A cloud with lower ones refuses the write as a whole, which changes nothing.
 const (
-	MaxRules   = 1000
-	MaxSources = 4000
+	MaxRules   = 2000
+	MaxSources = 6000
 )
 
 // Ref names a group.
