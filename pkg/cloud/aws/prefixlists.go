@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
@@ -17,8 +18,32 @@ import (
 // prefixList is what a list costs in a group's quota.
 type prefixList struct {
 	family rule.Family
-	// weight is how many rules it counts as: its greatest size, or for one of AWS's own, which has none, its size now.
+	// weight is how many rules it counts as.
 	weight int
+}
+
+// fixedWeights are those of AWS's own lists, by the end of their names. The API does not tell them; they are from
+// "AWS-managed prefix lists" in the Amazon VPC User Guide.
+var fixedWeights = map[string]int{
+	".cloudfront.origin-facing": 55,
+	".dynamodb":                 1,
+	".ec2-instance-connect":     2,
+	".groundstation":            5,
+	".route53-healthchecks":     25,
+	".s3":                       1,
+	".s3express":                6,
+	".secretsmanager-managed-external-secrets": 20,
+	".vpc-lattice": 10,
+}
+
+// weightOf returns a list's fixed weight, else its greatest size, else the number of its entries.
+func weightOf(list *types.ManagedPrefixList, entries int) int {
+	for suffix, weight := range fixedWeights {
+		if aws.ToString(list.OwnerId) == "AWS" && strings.HasSuffix(aws.ToString(list.PrefixListName), suffix) {
+			return weight
+		}
+	}
+	return cmp.Or(int(aws.ToInt32(list.MaxEntries)), entries)
 }
 
 // readPrefixList returns a list's addresses, and remembers its cost. One that is not found is unknown, never empty.
@@ -56,7 +81,7 @@ func (d *Driver) readPrefixList(ctx context.Context, id string) (rule.Set, error
 		return rule.Set{}, cloud.Needs("ec2:GetManagedPrefixListEntries", err)
 	}
 
-	cost := prefixList{weight: cmp.Or(int(aws.ToInt32(found.MaxEntries)), len(prefixes))}
+	cost := prefixList{weight: weightOf(found, len(prefixes))}
 	cost.family, _ = rule.ParseFamily(aws.ToString(found.AddressFamily)) // If it is unknown, the list counts in both.
 	d.mu.Lock()
 	defer d.mu.Unlock()
