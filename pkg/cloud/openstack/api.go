@@ -9,12 +9,14 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strconv"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gophercloud/gophercloud/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/secret"
 )
 
 // service calls Neutron or Octavia through gophercloud, with structs of our own. gophercloud's cannot tell ICMP type 0
@@ -50,7 +52,7 @@ func (s *service) call(ctx context.Context, method, path string, body, into any,
 	return errors.Join(err, reply.Body.Close())
 }
 
-// list returns every page of a collection, or an error. Of a next-page link it uses only the marker.
+// list returns every page of a collection, or an error. Of a next-page link it uses only the marker and the limit.
 func list[T any](ctx context.Context, s *service, path, collection string, filter url.Values) ([]T, error) {
 	var all []T
 	query, seen := maps.Clone(filter), map[string]bool{}
@@ -87,10 +89,10 @@ func list[T any](ctx context.Context, s *service, path, collection string, filte
 			return nil, fmt.Errorf("listing %s: the link to the next page leads nowhere new", collection)
 		}
 		seen[link.Query().Get("marker")] = true
-		for _, key := range []string{"marker", "limit"} {
-			if value := link.Query().Get(key); value != "" {
-				query.Set(key, value)
-			}
+		query.Set("marker", link.Query().Get("marker"))
+		// Octavia can write limit=None in a link, and refuses that in a request.
+		if limit, err := strconv.Atoi(link.Query().Get("limit")); err == nil && limit > 0 {
+			query.Set("limit", strconv.Itoa(limit))
 		}
 	}
 }
@@ -124,7 +126,7 @@ func Explain(err error) error {
 			address, _ := url.Parse(failed.URL)
 			return fmt.Errorf("%s: %w", cmp.Or(address, &url.URL{}).Host, failed.Err)
 		}
-		return err
+		return secret.Hide(err)
 	}
 	type detail struct {
 		Type    string `json:"type"`
