@@ -19,10 +19,13 @@ func (f *cloudFlags) add(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.connector.OSCloud, "os-cloud", "",
 		"clouds.yaml entry for clusters without the annotation "+spec.Cloud+" (default: OS_CLOUD)")
 	cmd.Flags().DurationVar(&f.connector.Timeout, "cloud-timeout", time.Minute, "how long one try of one cloud call may take")
+	f.connector.MFA.AskCode = func(device string) (string, error) {
+		return askMFACode(cmd.Context(), cmd.ErrOrStderr(), device)
+	}
 }
 
 func (f *cloudFlags) buckets() remote.Options {
-	return remote.Options{OSCloud: f.connector.OSCloud, Timeout: f.connector.Timeout}
+	return remote.Options{OSCloud: f.connector.OSCloud, Timeout: f.connector.Timeout, MFA: &f.connector.MFA}
 }
 
 func (f *cloudFlags) engine(record journal.Store) *engine.Engine {

@@ -35,7 +35,11 @@ func (f *recordFlags) addReason(cmd *cobra.Command) {
 // open returns the record. If the location is that of one run, it also returns the run's ID.
 func (f *recordFlags) open(ctx context.Context, options remote.Options) (store journal.Store, runID string, err error) {
 	home := journal.NewHome(journal.DefaultDir())
-	location, runID := journal.SplitRun(cmp.Or(f.location, os.Getenv("SECGROUPS_JOURNAL")))
+	location := cmp.Or(f.location, os.Getenv("SECGROUPS_JOURNAL"))
+	if err := remote.CheckLocation(location); err != nil {
+		return nil, "", fmt.Errorf("--journal or SECGROUPS_JOURNAL: %w", err)
+	}
+	location, runID = journal.SplitRun(location)
 	if location == "" {
 		return home, "", nil
 	}

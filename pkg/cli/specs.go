@@ -101,7 +101,7 @@ func (f *specFlags) storeURL() (string, error) {
 	explicit := f.files != nil || f.allNamespaces || f.selector != "" && !f.all
 	f.kubeFlags.VisitAll(func(flag *pflag.Flag) { explicit = explicit || flag.Changed })
 	if f.state != "" || explicit {
-		return f.state, nil
+		return f.state, store.CheckURL(f.state)
 	}
 	return store.Configured()
 }

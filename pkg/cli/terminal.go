@@ -98,7 +98,7 @@ func (p *progress) start(w io.Writer, what string, total int) {
 			if total > 0 {
 				count = fmt.Sprintf(" %d of %d", min(int(p.done.Load()), total), total)
 			}
-			fmt.Fprintf(w, "%s%s%s (%s)", clearLine, what, count, time.Since(start).Truncate(time.Second))
+			unlessPrompting(func() { fmt.Fprintf(w, "%s%s%s (%s)", clearLine, what, count, time.Since(start).Truncate(time.Second)) })
 			erase = clearLine
 		}
 	})

@@ -40,6 +40,7 @@ func CompareWithStore(ctx context.Context, readings []spec.Reading, options remo
 		return func() []string { return nil }
 	}
 
+	remote.AskForCode(ctx, url, options) // The time that someone takes to type must not count.
 	ctx, cancel := context.WithTimeout(ctx, comparePatience)
 	done := make(chan []string, 1)
 	go func() { done <- compare(ctx, url, clusters, options) }()

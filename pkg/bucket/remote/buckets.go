@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -20,19 +19,23 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/bucket"
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/cloud/openstack"
+	"secgroups.dev/kubectl-secgroups/pkg/secret"
 )
 
-// blobBucket is S3, Google Cloud Storage or Azure Blob Storage.
+// blobBucket is S3, Google Cloud Storage or Azure Blob Storage. Its errors hide the queries of URLs, since a shared
+// access signature travels there.
 type blobBucket struct{ *blob.Bucket }
 
-func asBucket(b *blob.Bucket, err error) (bucket.Bucket, error) { return blobBucket{b}, err }
+func asBucket(b *blob.Bucket, err error) (bucket.Bucket, error) {
+	return blobBucket{b}, secret.Hide(err)
+}
 
 func (b blobBucket) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 	r, err := b.NewReader(ctx, key, nil)
 	if gcerrors.Code(err) == gcerrors.NotFound {
 		return nil, fs.ErrNotExist
 	}
-	return r, withoutSignature(err)
+	return r, secret.Hide(err)
 }
 
 func (b blobBucket) List(ctx context.Context, prefix string) ([]string, error) {
@@ -42,14 +45,14 @@ func (b blobBucket) List(ctx context.Context, prefix string) ([]string, error) {
 		if errors.Is(err, io.EOF) {
 			return names, nil
 		} else if err != nil {
-			return nil, withoutSignature(err)
+			return nil, secret.Hide(err)
 		}
 		names = append(names, strings.TrimPrefix(entry.Key, prefix))
 	}
 }
 
 func (b blobBucket) Put(ctx context.Context, key string, data []byte) error {
-	return withoutSignature(b.WriteAll(ctx, key, data, &blob.WriterOptions{ContentType: contentType}))
+	return secret.Hide(b.WriteAll(ctx, key, data, &blob.WriterOptions{ContentType: contentType}))
 }
 
 const contentType = "application/json"
@@ -72,16 +75,6 @@ func (p prefixed) Put(ctx context.Context, key string, data []byte) error {
 	return p.whole.Put(ctx, p.prefix+key, data)
 }
 
-var query = regexp.MustCompile(`\?[^\s"]+`)
-
-// withoutSignature drops the queries from the URLs in an error: a shared access signature travels there.
-func withoutSignature(err error) error {
-	if err == nil {
-		return nil
-	}
-	return errors.New(query.ReplaceAllString(err.Error(), ""))
-}
-
 // swift is a container in OpenStack's object store.
 type swift struct {
 	client    *gophercloud.ServiceClient
@@ -90,7 +83,7 @@ type swift struct {
 
 func openSwift(ctx context.Context, container string, options Options) (bucket.Bucket, error) {
 	insecure, _ := strconv.ParseBool(os.Getenv("KOPS_OS_TLS_INSECURE_SKIP_VERIFY"))
-	credentials, err := openstack.LoadCredentials(cloud.Account{Profile: options.OSCloud, Insecure: insecure})
+	credentials, err := openstack.LoadCredentials(cloud.Account{Insecure: insecure}, options.OSCloud)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -16,10 +15,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials/stscreds"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -27,7 +23,6 @@ import (
 	elb "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2"
 	"github.com/aws/aws-sdk-go-v2/service/sts"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/logging"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
@@ -60,35 +55,9 @@ type Driver struct {
 	lists map[string]prefixList
 }
 
-// LoadConfig returns the SDK's default chain, with a profile and a region if they are given.
-func LoadConfig(ctx context.Context, profile, region string, timeout time.Duration, more ...func(*config.LoadOptions) error) (aws.Config, error) {
-	retryer := func() aws.Retryer {
-		return retry.NewStandard(func(o *retry.StandardOptions) {
-			// The default budget is shared by all calls, and runs out when a fleet is throttled.
-			o.MaxAttempts, o.RateLimiter = maxAttempts, ratelimit.None
-			o.Retryables = append(o.Retryables, retry.RetryableHTTPStatusCode{Codes: map[int]struct{}{http.StatusTooManyRequests: {}}},
-				retry.IsErrorRetryableFunc(brokenOff))
-		})
-	}
-	cfg, err := config.LoadDefaultConfig(ctx, append(more, config.WithSharedConfigProfile(profile), config.WithRegion(region),
-		config.WithRetryer(retryer), config.WithLogger(logging.Nop{}), config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(timeout)))...)
-	if err != nil {
-		return cfg, fmt.Errorf("loading the AWS configuration: %w", err)
-	}
-	return cfg, nil
-}
-
-// brokenOff retries a reply that could not be read to its end, which the SDK takes for a final answer.
-func brokenOff(err error) aws.Ternary {
-	if failed, ok := errors.AsType[*smithy.DeserializationError](err); ok && errors.Is(failed, io.ErrUnexpectedEOF) {
-		return aws.TrueTernary
-	}
-	return aws.UnknownTernary
-}
-
 // Connect returns the driver for an account. Like kOps, it assumes KOPS_AWS_ROLE_ARN if that is set.
-func Connect(ctx context.Context, account cloud.Account, timeout time.Duration, ruleLimit int) (*Driver, error) {
-	cfg, err := LoadConfig(ctx, account.Profile, account.Region, timeout)
+func Connect(ctx context.Context, login Login, ruleLimit int) (*Driver, error) {
+	cfg, err := login.Config(ctx)
 	if err != nil {
 		return nil, err
 	}

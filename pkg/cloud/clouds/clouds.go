@@ -24,6 +24,8 @@ type Connector struct {
 	// Timeout bounds one try of one call.
 	Timeout      time.Duration
 	AWSRuleLimit int
+	// MFA holds the AWS sessions that took a code. Buckets can share it.
+	MFA aws.MFA
 
 	mu      sync.Mutex
 	drivers map[cloud.Account]cloud.Driver
@@ -69,11 +71,12 @@ func (c *Connector) Connect(ctx context.Context, account cloud.Account) (cloud.D
 func (c *Connector) login(ctx context.Context, account cloud.Account) (cloud.Driver, error) {
 	switch account.Cloud {
 	case cloud.AWS:
-		return aws.Connect(ctx, account, c.Timeout, c.AWSRuleLimit)
+		login := aws.Login{Profile: account.Profile, Region: account.Region, Timeout: c.Timeout, MFA: &c.MFA}
+		return aws.Connect(ctx, login, c.AWSRuleLimit)
 	case cloud.Azure:
 		return azure.Connect(account, c.Timeout)
 	case cloud.OpenStack:
-		credentials, err := openstack.LoadCredentials(account)
+		credentials, err := openstack.LoadCredentials(account, c.OSCloud)
 		if err != nil {
 			return nil, err
 		}

@@ -2,14 +2,11 @@ package openstack
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -27,7 +24,9 @@ type Session struct {
 	identity cloud.Identity
 	user     string
 	catalog  []tokens.CatalogEntry
-	face     gophercloud.Availability
+	// region is the one that the user named, if any.
+	region  string
+	choices map[string]EndpointChoice
 }
 
 // Login gets a token. Each call of the session is tried several times, and each try may take the timeout.
@@ -39,9 +38,6 @@ func Login(ctx context.Context, c Credentials, timeout time.Duration) (*Session,
 	}
 	provider.HTTPClient = newHTTPClient(c, timeout)
 	provider.UserAgent.Prepend("kubectl-secgroups")
-	if auth.Password == "" && auth.TokenID == "" && auth.ApplicationCredentialSecret == "" {
-		return nil, errors.New("the OpenStack credentials have no password, token or application credential; set OS_PASSWORD")
-	}
 	// Authenticate would first ask for the versions, which costs a round trip.
 	if err := openstack.AuthenticateV3(ctx, provider, &auth, gophercloud.EndpointOpts{}); err != nil {
 		return nil, fmt.Errorf("logging in to OpenStack: %w", Explain(err))
@@ -64,11 +60,16 @@ func Login(ctx context.Context, c Credentials, timeout time.Duration) (*Session,
 	if project == nil {
 		return nil, errors.New("the OpenStack credentials name no project; set OS_PROJECT_NAME")
 	}
+	if !isNamedBy(project, c.Auth.Scope) && auth.ApplicationCredentialSecret != "" {
+		return nil, fmt.Errorf("the application credential is for project %s, but %s or %s names another; remove one of them",
+			project.Name, named("project_name"), named("project_id"))
+	}
 	s := &Session{
 		Provider: provider,
 		catalog:  catalog.Entries,
-		face:     cmp.Or(c.Interface, gophercloud.AvailabilityPublic),
-		identity: cloud.Identity{Cloud: cloud.OpenStack, Noun: "project", ID: project.ID, Name: project.Name, Region: c.Region},
+		region:   c.Region,
+		choices:  c.Endpoints,
+		identity: cloud.Identity{Cloud: cloud.OpenStack, Noun: "project", ID: project.ID, Name: project.Name},
 	}
 	if user != nil {
 		s.user = user.Name
@@ -76,32 +77,15 @@ func Login(ctx context.Context, c Credentials, timeout time.Duration) (*Session,
 	return s, nil
 }
 
-var errNoEndpoint = errors.New("no endpoint")
-
-// Endpoint returns a service's URL, and settles the session's region. gophercloud's locator would take the first of
-// several regions, and probe the service.
-func (s *Session) Endpoint(serviceType string) (string, error) {
-	urls := map[string]string{}
-	for _, entry := range s.catalog {
-		for _, e := range entry.Endpoints {
-			region := cmp.Or(e.RegionID, e.Region)
-			if entry.Type == serviceType && e.Interface == string(s.face) && urls[region] == "" {
-				urls[region] = gophercloud.NormalizeURL(e.URL)
-			}
-		}
+// isNamedBy reports whether a project is the one that a scope asks for, if it asks for one.
+func isNamedBy(project *tokens.Project, scope *gophercloud.AuthScope) bool {
+	switch {
+	case scope == nil:
+		return true
+	case scope.ProjectID != "":
+		return scope.ProjectID == project.ID
 	}
-	regions := slices.Sorted(maps.Keys(urls))
-	if s.identity.Region == "" && len(regions) > 1 {
-		return "", fmt.Errorf("the cloud has %s in regions %s; choose one with OS_REGION_NAME", serviceType, strings.Join(regions, ", "))
-	}
-	if s.identity.Region == "" && len(regions) == 1 {
-		s.identity.Region = regions[0]
-	}
-	if url := urls[s.identity.Region]; url != "" {
-		return url, nil
-	}
-	return "", fmt.Errorf("%w for %s with interface %q in region %q (regions that have one: %s); check OS_REGION_NAME and OS_INTERFACE",
-		errNoEndpoint, serviceType, s.face, s.identity.Region, cmp.Or(strings.Join(regions, ", "), "none"))
+	return scope.ProjectName == "" || strings.EqualFold(scope.ProjectName, project.Name)
 }
 
 // newHTTPClient retries every method. That is safe because we read again after writing: a create that had landed

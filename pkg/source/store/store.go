@@ -34,12 +34,26 @@ type Store struct {
 
 // Open opens a store by its URL or path.
 func Open(ctx context.Context, url string, options remote.Options) (*Store, error) {
+	if err := CheckURL(url); err != nil {
+		return nil, err
+	}
 	s := &Store{url: strings.TrimSuffix(url, "/")}
 	var err error
 	if s.bucket, err = openBucket(ctx, s.url, options); err != nil {
 		return nil, fmt.Errorf("opening state store %s: %w", s.url, err)
 	}
 	return s, nil
+}
+
+// CheckURL refuses a store's URL that may hold a secret. One that passes can be shown and recorded.
+func CheckURL(url string) error {
+	if _, ok := InKubernetes(url); ok && !strings.Contains(url, "?") {
+		return nil // The name of a kube context often looks like user@host.
+	}
+	if err := remote.CheckLocation(url); err != nil {
+		return fmt.Errorf("the state store (--state or KOPS_STATE_STORE): %w", err)
+	}
+	return nil
 }
 
 func openBucket(ctx context.Context, url string, options remote.Options) (bucket.Bucket, error) {
@@ -79,6 +93,14 @@ func (s *Store) Config(ctx context.Context, name string) (*document.Object, erro
 
 // Configured returns the store that kOps would use without a flag, or "".
 func Configured() (string, error) {
+	url, err := configuredURL()
+	if err := cmp.Or(err, CheckURL(url)); err != nil {
+		return "", err
+	}
+	return url, nil
+}
+
+func configuredURL() (string, error) {
 	if url := os.Getenv("KOPS_STATE_STORE"); url != "" {
 		return url, nil
 	}
