@@ -167,3 +167,11 @@ func TestAudit(t *testing.T) {
 		}
 	}
 }
+
+func TestSelectorWithAllUsesTheStore(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("store/"+prod+"/config", replace(t, public(both(office)), "metadata:\n", "metadata:\n  labels: {env: prod}\n"))
+	o.putInFolder("unlabelled.example.com", both(office))
+
+	o.with("KOPS_STATE_STORE=store").run(0, "audit", "--all", "-l", "env=prod").says(prod).omits("unlabelled")
+}

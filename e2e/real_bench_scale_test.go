@@ -4,6 +4,8 @@ package e2e
 
 import (
 	"fmt"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -107,4 +109,37 @@ func BenchmarkHistory(b *testing.B) {
 		took = append(took, all.median().took)
 	}
 	atMost(b, "ten times the runs", took[1], 15*took[0])
+}
+
+// BenchmarkRepository checks a folder in which few files are specs. The floor reads each file, and nothing more.
+func BenchmarkRepository(b *testing.B) {
+	const files, specs = 10_000, 20
+	u, proxy := newUser(b), faultproxy.New(b)
+	for i := range files {
+		text := fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: c%d}\ndata:\n", i) +
+			joined(10+i%200, "", func(k int) string { return fmt.Sprintf("  key%d: some value of the usual length\n", k) })
+		if i%(files/specs) == 0 {
+			text = kopsSpec(fleetName(i), "aws", both(office))
+		}
+		u.write(fmt.Sprintf("repo/%d/%d.yaml", i/20, i), text)
+	}
+	readAll := func() {
+		must(b, filepath.WalkDir(filepath.Join(u.home, "repo"), func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() {
+				_, err = os.ReadFile(path)
+			}
+			return err
+		}))
+	}
+	u.run(0, "check", "-R", "-f", "repo").says(fmt.Sprint(specs, " clusters"))
+	var ours, floors samples
+	for range rounds {
+		floors = append(floors, timed(proxy, readAll))
+		ours = append(ours, u.measure(proxy, 0, "check", "-R", "-f", "repo"))
+	}
+	floor, got := floors.median(), ours.median()
+	target := 2*floor.took + 100*time.Millisecond
+	header("Files", "Specs", "Floor", "`check -R`", "Ratio", "Target", "MiB")
+	row(files, specs, floor.took, got.took, ratio(got.took, floor.took), target, got.mib)
+	atMost(b, "time", got.took, target)
 }

@@ -22,7 +22,11 @@ type terminal struct {
 }
 
 func (u *user) onTerminal(args ...string) *terminal {
-	cmd := u.command("kubectl-secgroups", args...)
+	return u.startOnTerminal("kubectl-secgroups", args...)
+}
+
+func (u *user) startOnTerminal(program string, args ...string) *terminal {
+	cmd := u.command(program, args...)
 	cmd.Stdin = nil
 	file, err := pty.Start(cmd)
 	must(u.t, err)
@@ -78,4 +82,12 @@ func TestPrompt(t *testing.T) {
 		return c.Forward()
 	})
 	o.onTerminal("sync", "-f", "cluster.yaml").await("[y/N]").press("yes\n").await("Applying 0 of 7").await("4 removed").exits(0)
+}
+
+func TestPromptWithTheSpecOnAPipe(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("cluster.yaml", public(both(branch)))
+
+	o.startOnTerminal("sh", "-c", "cat cluster.yaml | kubectl-secgroups sync -f -").await("[y/N]").press("y\n").await("3 added").exits(0)
+	o.admits(masters, "tcp/22", branch)
 }

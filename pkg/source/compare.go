@@ -35,7 +35,10 @@ func CompareWithStore(ctx context.Context, readings []spec.Reading, options remo
 			clusters = append(clusters, r.Cluster)
 		}
 	}
-	url, _ := store.Configured() // A broken setting is reported by the commands that need it.
+	url, err := store.Configured()
+	if err != nil && clusters != nil {
+		return func() []string { return notCompared("KOPS_STATE_STORE", err) }
+	}
 	if _, inKubernetes := store.InKubernetes(url); url == "" || inKubernetes || clusters == nil {
 		return func() []string { return nil }
 	}
