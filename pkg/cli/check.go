@@ -127,7 +127,7 @@ func (o *checkOptions) show(result *report.Result, findings int) error {
 		if broken > 0 {
 			summary += fmt.Sprintf("; %d could not be read", broken)
 		}
-		if broken == 0 || broken < len(result.Clusters) {
+		if broken == 0 || broken < len(result.Clusters) || result.LeftOut() != "" {
 			report.Line(o.Out, "%s%s", summary, result.LeftOut())
 		}
 	case report.JSON, report.YAML, report.Terraform:

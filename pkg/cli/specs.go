@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -119,8 +118,7 @@ func (f *specFlags) everything(stdin io.Reader) (*source.Selection, error) {
 	}, err
 }
 
-// placeFlags returns the flags that a suggested command needs to reach the same specs and clouds. It leaves out a URL
-// that may hold a secret.
+// placeFlags returns the flags that a suggested command needs to reach the same specs and clouds.
 func (f *specFlags) placeFlags() []string {
 	var words []string
 	for _, flag := range [][2]string{
@@ -129,7 +127,7 @@ func (f *specFlags) placeFlags() []string {
 		{"--context", *f.kube.Context},
 		{"--os-cloud", f.connector.OSCloud},
 	} {
-		if flag[1] != "" && !(flag[0] == "--state" && strings.ContainsAny(flag[1], "@?")) {
+		if flag[1] != "" {
 			words = append(words, flag[:]...)
 		}
 	}

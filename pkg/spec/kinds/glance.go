@@ -19,11 +19,12 @@ type Glance struct {
 	Resources []spec.Resource
 }
 
-// GlanceAt looks at the values of apiVersion and kind, at any depth, in each document of a text.
+// GlanceAt looks at the values of apiVersion and kind in each document of a text.
 func GlanceAt(text []byte) Glance {
 	var g Glance
+	text = append([]byte("\n"), text...) // Now every key at the top of a document follows a line break.
 	for document := range bytes.SplitSeq(text, []byte("\n---")) {
-		versions, kinds := valuesOf(document, "apiVersion"), valuesOf(document, "kind")
+		versions, kinds := typesIn(document)
 		g.Related = g.Related || slices.ContainsFunc(versions, func(version string) bool {
 			return strings.Contains(version, clusterapi.Group+"/")
 		})
@@ -39,11 +40,31 @@ func GlanceAt(text []byte) Glance {
 			})
 			if named || inGroup && kinds == nil {
 				g.Related = true
-				g.Resources = append(g.Resources, r)
+				if mayBeNeeded(r, document) {
+					g.Resources = append(g.Resources, r)
+				}
 			}
 		}
 	}
 	return g
+}
+
+// typesIn returns the API versions and kinds in a document. If its own start a line, and it is no list, the others are
+// only references, and are left out.
+func typesIn(document []byte) (versions, kinds []string) {
+	kinds = valuesOf(document, "\nkind")
+	mayBeList := func(kind string) bool { return kind == "" || strings.HasSuffix(kind, "List") }
+	if kinds == nil || slices.ContainsFunc(kinds, mayBeList) {
+		return valuesOf(document, "apiVersion"), valuesOf(document, "kind")
+	}
+	return valuesOf(document, "\napiVersion"), kinds
+}
+
+// mayBeNeeded rules out Cluster API's own Cluster if it refers to no kind that we read.
+func mayBeNeeded(r spec.Resource, document []byte) bool {
+	return r.Group != clusterapi.Group || slices.ContainsFunc(valuesOf(document, "kind"), func(kind string) bool {
+		return kind == "" || slices.Contains(r.For, kind)
+	})
 }
 
 func mayBeIn(apiVersion string, r spec.Resource) bool {
