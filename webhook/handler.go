@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -37,6 +38,9 @@ var DefaultExemptUsers = []string{"system:serviceaccount:capz-system:capz-manage
 
 // maxReview holds two objects of the API server's greatest size.
 const maxReview = 7 << 20
+
+// bodyPatience is how long a review's body may take to arrive. The API server has given up by then.
+const bodyPatience = 5 * time.Second
 
 // Handler serves /validate.
 //
@@ -90,6 +94,8 @@ type review[Request any] struct {
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// Without a deadline, a client that stalls would hold its buffer for as long as it likes.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyPatience)) // Only a test's recorder has none.
 	body := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(body)
 	body.Reset()

@@ -1,8 +1,10 @@
 package webhook
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
@@ -10,6 +12,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -122,4 +125,28 @@ func FuzzHandler(f *testing.F) {
 			t.Errorf("refused, or panicked: %+v", out)
 		}
 	})
+}
+
+func TestStalledBodyIsDropped(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(newHandler(Deny))
+	defer server.Close()
+	stalled, writer := io.Pipe()
+	defer writer.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	context.AfterFunc(ctx, func() { _ = writer.Close() })
+
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server.URL, io.MultiReader(strings.NewReader(`{"request": `), stalled))
+	if err != nil {
+		t.Fatal(err)
+	}
+	reply, err := server.Client().Do(request)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusBadRequest {
+		t.Errorf("status %d, want %d", reply.StatusCode, http.StatusBadRequest)
+	}
 }
