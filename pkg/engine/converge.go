@@ -37,7 +37,7 @@ type writing struct {
 	ending *Failure
 }
 
-var anotherWriter = &Failure{AnotherWriter, errors.New("another writer is at work: rules of this spec vanished during the run, " +
+var anotherWriter = &Failure{AnotherWriter, errors.New("another writer is at work: changes of this run were undone, " +
 	"so it put back what it could and removed nothing more; find out which spec is right, and sync that one")}
 
 // converge carries out the plans. After each round of writes it reads, plans and judges again, until nothing is left.

@@ -13,7 +13,9 @@ type Progress struct {
 	seen, written map[ruleAt]bool
 	// removed holds the rules that we have removed, by target ID.
 	removed map[string][]rule.Rule
-	planned map[Identity]bool
+	// removedIDs holds the different IDs under which we have removed each rule.
+	removedIDs map[ruleAt][]string
+	planned    map[Identity]bool
 }
 
 type ruleAt struct {
@@ -24,10 +26,11 @@ type ruleAt struct {
 // NewProgress starts to follow a cluster.
 func NewProgress() *Progress {
 	return &Progress{
-		seen:    map[ruleAt]bool{},
-		written: map[ruleAt]bool{},
-		removed: map[string][]rule.Rule{},
-		planned: map[Identity]bool{},
+		seen:       map[ruleAt]bool{},
+		written:    map[ruleAt]bool{},
+		removed:    map[string][]rule.Rule{},
+		removedIDs: map[ruleAt][]string{},
+		planned:    map[Identity]bool{},
 	}
 }
 
@@ -63,6 +66,9 @@ func (p *Progress) Sent(changes []Change) {
 	for _, c := range changes {
 		if c.Kind == RemoveRule && !c.Duplicate {
 			p.removed[c.Target.ID] = append(p.removed[c.Target.ID], *c.Before)
+			if at := (ruleAt{c.Target.ID, c.Before.Key()}); !slices.Contains(p.removedIDs[at], c.Before.ID) {
+				p.removedIDs[at] = append(p.removedIDs[at], c.Before.ID)
+			}
 		}
 	}
 }
@@ -70,7 +76,7 @@ func (p *Progress) Sent(changes []Change) {
 // HasRemoved reports whether some rule may have been removed.
 func (p *Progress) HasRemoved() bool { return len(p.removed) > 0 }
 
-// Contested reports whether the next plan shows that someone has taken our rules away. A rule that we wrote and have
+// Contested reports whether the next plan shows that someone undoes our work. A rule that we wrote and have
 // never seen may only be lagging, so it counts only if rules of someone else's have appeared too.
 func (p *Progress) Contested(next Plan) bool {
 	var missing, appeared bool
@@ -85,8 +91,18 @@ func (p *Progress) Contested(next Plan) bool {
 		if (c.Kind == RemoveRule || c.Kind == UpdateRule) && !c.Duplicate && !p.planned[c.Identity()] {
 			appeared = true
 		}
+		if c.Kind == RemoveRule && !c.Duplicate && p.keepsComingBack(c) {
+			return true
+		}
 	}
 	return missing && appeared
+}
+
+// keepsComingBack reports whether we have twice removed a rule that is there again. A read that only lags would show it
+// under an ID that we have removed.
+func (p *Progress) keepsComingBack(c Change) bool {
+	ids := p.removedIDs[ruleAt{c.Target.ID, c.Before.Key()}]
+	return len(ids) >= 2 && !slices.Contains(ids, c.Before.ID)
 }
 
 // PutBack returns a plan that only adds, of the next plan's rules, those that we have seen or written.
