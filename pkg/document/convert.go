@@ -84,7 +84,7 @@ func (c *converter) value(node *yaml.Node) error {
 		c.closeWith(']')
 	case yaml.MappingNode:
 		c.out = append(c.out, '{')
-		if err := c.members(node, map[string]bool{}); err != nil {
+		if err := c.members(node, map[string]bool{}, func(*yaml.Node) error { return nil }); err != nil {
 			return err
 		}
 		c.closeWith('}')
@@ -109,23 +109,25 @@ func (c *converter) closeWith(delimiter byte) {
 	c.out = append(c.out, delimiter)
 }
 
-// members writes the block's keys that are not written yet, then those that it merges in with "<<".
-func (c *converter) members(node *yaml.Node, written map[string]bool) error {
-	lines := make(map[string]int, len(node.Content)/2)
-	var merged []*yaml.Node
+// members writes the block's keys that are not written yet, then those that it merges in with "<<". It shows each key to
+// visit, whether or not it writes it.
+func (c *converter) members(node *yaml.Node, written map[string]bool, visit func(key *yaml.Node) error) error {
+	places := make(map[string]int, len(node.Content)/2)
+	var merges []int
 	for i := 0; i < len(node.Content); i += 2 {
 		key, value := resolve(node.Content[i]), node.Content[i+1]
 		if err := c.enter(key); err != nil {
 			return err
 		}
-		switch first, repeated := lines[key.Value]; {
+		switch first, repeated := places[key.Value]; {
 		case isMerge(key):
-			merged = append(merged, mergedBy(value)...)
+			merges = append(merges, i)
+			continue
 		case key.Kind == yaml.MappingNode: // YAML reads {{ x }} as a block whose key is a block.
 			return c.errorf(key, TemplateAdvice)
 		case repeated:
 			c.path = append(c.path, pathStep{key: key.Value})
-			return c.errorf(key, "repeats the key on line %d; keep one, or put --- between two objects", first)
+			return c.errorf(key, "repeats the key on line %d; keep one, or put --- between two objects", node.Content[first].Line)
 		case !written[key.Value]:
 			written[key.Value] = true
 			c.text(key.Value)
@@ -134,19 +136,44 @@ func (c *converter) members(node *yaml.Node, written map[string]bool) error {
 				return err
 			}
 		}
-		lines[key.Value] = key.Line
+		places[key.Value] = i
+		if err := visit(key); err != nil {
+			return err
+		}
 	}
 
+	for _, at := range merges {
+		// YAML lets the earlier key win, and kubectl and kOps let the merge win, so the file has no one meaning.
+		refuseOverride := func(key *yaml.Node) error {
+			first, given := places[key.Value]
+			if given && first < at {
+				return c.errorf(node.Content[at], "<< sets %q again after line %d, and programs disagree on which wins; "+
+					"move << to the top of the block, or keep one", key.Value, node.Content[first].Line)
+			}
+			if !given {
+				places[key.Value] = at
+			}
+			return visit(key)
+		}
+		if err := c.merge(node.Content[at+1], written, refuseOverride); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// merge writes the keys of the blocks that a "<<" names.
+func (c *converter) merge(value *yaml.Node, written map[string]bool, visit func(key *yaml.Node) error) error {
 	c.inAlias++
 	defer func() { c.inAlias-- }()
-	for _, block := range merged {
+	for _, block := range mergedBy(value) {
 		if err := c.enter(block); err != nil {
 			return err
 		}
 		if resolve(block).Kind != yaml.MappingNode {
 			return c.errorf(block, "<< can only merge a block of keys")
 		}
-		if err := c.members(resolve(block), written); err != nil {
+		if err := c.members(resolve(block), written, visit); err != nil {
 			return err
 		}
 	}

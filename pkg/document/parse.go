@@ -102,6 +102,8 @@ func ParseText(data []byte, location string, place Place) ([]*Object, error) {
 	}
 }
 
+var unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+
 func syntaxError(location string, data []byte, err error) error {
 	hint := ""
 	switch {
@@ -116,7 +118,12 @@ func syntaxError(location string, data []byte, err error) error {
 	case bytes.Contains(data, []byte("${")):
 		hint = "; " + TemplateAdvice
 	}
-	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", location, strings.TrimPrefix(err.Error(), "yaml: "), hint)
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	if found := unknownAnchor.FindStringSubmatch(cause); found != nil { // Its name may be a password.
+		before, _, _ := bytes.Cut(data, []byte("*"+found[1]))
+		cause = fmt.Sprintf("line %d: a value that starts with * names no anchor; put it in quotes", 1+bytes.Count(before, []byte("\n")))
+	}
+	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", location, cause, hint)
 }
 
 type parser struct {

@@ -62,7 +62,7 @@ func (n NotChecked) String() string {
 	if n.Kind == "" {
 		return n.Location + ": " + n.Reason
 	}
-	return fmt.Sprintf("%s: %s %s: %s", n.Location, n.Kind, n.Name, n.Reason)
+	return fmt.Sprintf("%s: %s: %s", n.Location, strings.TrimSpace(n.Kind+" "+n.Name), n.Reason)
 }
 
 func (f *Files) String() string {
@@ -97,7 +97,7 @@ func (f *file) location() string {
 // Read reads the files. With names, it leaves out the broken files that cannot be those clusters'. Its own error is for
 // a path that does not exist.
 func (f *Files) Read(names []string) (Found, error) {
-	files, links, err := f.list()
+	files, notChecked, err := f.list()
 	if err != nil {
 		return Found{}, err
 	}
@@ -112,7 +112,7 @@ func (f *Files) Read(names []string) (Found, error) {
 	}
 	_ = g.Wait() // Errors are kept by file.
 
-	found := Found{Skipped: Skipped{NotChecked: links}}
+	found := Found{Skipped: Skipped{NotChecked: notChecked}}
 	var objects []*document.Object
 	var broken []*file
 	for _, file := range files {
@@ -145,6 +145,9 @@ func (f *Files) read(file *file) {
 	file.objects, err = document.ParseText(text, file.location(), document.File)
 	for _, o := range file.objects {
 		err = errors.Join(err, kinds.Misspelt(o))
+		if o.Err != nil && (o.APIVersion == "" || o.Kind == "") && file.glance.Resources != nil { // Its type may be a placeholder.
+			err = o.Err
+		}
 	}
 	if err != nil && (file.named || file.objects != nil || file.glance.Resources != nil) {
 		file.text, file.err = text, err

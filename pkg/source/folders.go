@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"go.yaml.in/yaml/v3"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 )
@@ -21,8 +18,8 @@ var (
 	templateExtensions = []string{".tmpl", ".tpl", ".gotmpl", ".template", ".j2", ".jinja", ".jinja2", ".tftpl", ".erb"}
 )
 
-// list returns each file once, and the links to folders, which are not followed.
-func (f *Files) list() (files []*file, links []NotChecked, err error) {
+// list returns each file once, and the places that it does not look into.
+func (f *Files) list() (files []*file, notChecked []NotChecked, err error) {
 	w := walk{recursive: f.Recursive, byPath: map[string]*file{}}
 	var errs []error
 	for _, path := range f.Paths {
@@ -30,6 +27,8 @@ func (f *Files) list() (files []*file, links []NotChecked, err error) {
 		switch {
 		case path == "-" || err == nil && !info.IsDir():
 			w.add(path).named = true
+		case err != nil && strings.Contains(path, "://"): // It is not shown, since it may hold a secret.
+			errs = append(errs, errors.New("specs are not read from URLs; download the file, or pipe it to -f -"))
 		case err != nil:
 			errs = append(errs, fmt.Errorf("%s: %w", path, errors.Unwrap(err)))
 		default:
@@ -46,15 +45,15 @@ func (f *Files) list() (files []*file, links []NotChecked, err error) {
 			file.unread = ""
 		}
 	}
-	return w.files, w.links, errors.Join(errs...)
+	return w.files, w.notChecked, errors.Join(errs...)
 }
 
 type walk struct {
-	recursive bool
-	files     []*file
-	byPath    map[string]*file
-	patches   []string
-	links     []NotChecked
+	recursive  bool
+	files      []*file
+	byPath     map[string]*file
+	patches    []string
+	notChecked []NotChecked
 }
 
 func (w *walk) add(path string) *file {
@@ -73,6 +72,7 @@ func (w *walk) folder(dir string) error {
 	if err != nil {
 		return fmt.Errorf("reading folder %s: %w", dir, err)
 	}
+	hasFolders := false
 	for _, entry := range entries {
 		if strings.HasPrefix(entry.Name(), ".") {
 			continue
@@ -83,7 +83,7 @@ func (w *walk) folder(dir string) error {
 		if isLink {
 			info, err := os.Stat(path)
 			if err != nil {
-				w.links = append(w.links, NotChecked{Location: path, Reason: "the link leads nowhere"})
+				w.notChecked = append(w.notChecked, NotChecked{Location: path, Reason: "the link leads nowhere"})
 				continue
 			}
 			mode = info.Mode()
@@ -91,14 +91,19 @@ func (w *walk) folder(dir string) error {
 		switch {
 		case mode.IsRegular():
 			w.file(path)
-		case !mode.IsDir() || !w.recursive:
+		case !mode.IsDir():
+		case !w.recursive:
+			hasFolders = true
 		case isLink:
-			w.links = append(w.links, NotChecked{Location: path, Reason: "links to folders are not followed; pass it with -f"})
+			w.notChecked = append(w.notChecked, NotChecked{Location: path, Reason: "links to folders are not followed; pass it with -f"})
 		default:
 			if err := w.folder(path); err != nil { // It may hold a cluster, and must stop no other.
 				w.add(path).err = err
 			}
 		}
+	}
+	if hasFolders {
+		w.notChecked = append(w.notChecked, NotChecked{Location: dir, Reason: "its subfolders are read only with -R"})
 	}
 	return nil
 }
@@ -111,27 +116,7 @@ func (w *walk) file(path string) {
 	case slices.Contains(specExtensions, extension):
 		w.add(path)
 		if strings.HasPrefix(filepath.Base(path), "kustomization.") {
-			w.patches = append(w.patches, patchesOf(path)...)
+			w.kustomization(path)
 		}
 	}
-}
-
-// patchesOf returns the files that a kustomization uses as patches. A patch looks like a cluster, but has only the
-// fields that it changes, and syncing it would empty the other lists.
-func patchesOf(path string) []string {
-	var kustomization struct {
-		Patches        []yaml.Node `yaml:"patches"`
-		StrategicMerge []yaml.Node `yaml:"patchesStrategicMerge"`
-	}
-	text, _ := os.ReadFile(path)             // If it cannot be read, that is reported with the other files.
-	_ = yaml.Unmarshal(text, &kustomization) // One that kustomize would refuse patches nothing.
-	var paths []string
-	for _, node := range slices.Concat(kustomization.Patches, kustomization.StrategicMerge) {
-		var patch struct {
-			Path string `yaml:"path"`
-		}
-		_ = node.Decode(&patch) // The older form is just the path.
-		paths = append(paths, filepath.Join(filepath.Dir(path), cmp.Or(patch.Path, node.Value)))
-	}
-	return paths
 }

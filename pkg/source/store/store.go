@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -45,10 +46,16 @@ func Open(ctx context.Context, url string, options remote.Options) (*Store, erro
 	return s, nil
 }
 
+// mistyped matches user information in a URL that lacks its "//", and so would be taken for a folder and shown.
+var mistyped = regexp.MustCompile(`^(\w+:/)?[^/:\\]+:[^/\\][^\\]*@`)
+
 // CheckURL refuses a store's URL that may hold a secret. One that passes can be shown and recorded.
 func CheckURL(url string) error {
 	if _, ok := InKubernetes(url); ok && !strings.Contains(url, "?") {
 		return nil // The name of a kube context often looks like user@host.
+	}
+	if mistyped.MatchString(url) {
+		return errors.New("the state store (--state or KOPS_STATE_STORE) seems to hold a password; give SCHEME://BUCKET/PREFIX, or a folder")
 	}
 	if err := remote.CheckLocation(url); err != nil {
 		return fmt.Errorf("the state store (--state or KOPS_STATE_STORE): %w", err)

@@ -125,5 +125,6 @@ func DecodeSpec[Spec any](o *document.Object) (Spec, error) {
 // IsProviderCluster reports whether an object is some provider's cluster or its template, by the providers' convention.
 func IsProviderCluster(o *document.Object) bool {
 	kind := strings.TrimSuffix(o.Kind, "Template")
-	return strings.HasSuffix(o.Group(), "."+Group) && (strings.HasSuffix(kind, "Cluster") || strings.HasSuffix(kind, "ManagedControlPlane"))
+	hasFirewall := strings.HasSuffix(kind, "Cluster") || strings.HasSuffix(kind, "ManagedControlPlane") || kind == "KopsControlPlane"
+	return hasFirewall && strings.HasSuffix(o.Group(), "."+Group)
 }

@@ -52,7 +52,10 @@ func Misspelt(o *document.Object) error {
 	}
 	for _, r := range known() {
 		kindOff, groupOff := slips(o.Kind, r.Kind), slips(o.Group(), r.Group)
-		if o.Kind == "" && groupOff == 0 || kindOff == 0 && o.APIVersion == "" && len(o.Spec) > 0 || kindOff+groupOff <= maxSlips {
+		if kindOff == 0 && o.APIVersion == "" && len(o.Spec) > 0 {
+			return o.Errorf("apiVersion", "missing; did you mean %s in %s/%s?", r.Kind, r.Group, r.Versions[0])
+		}
+		if o.Kind == "" && groupOff == 0 || kindOff+groupOff <= maxSlips {
 			return o.Errorf("kind", "unknown kind %q in %q; did you mean %s in %s/%s?", o.Kind, o.APIVersion, r.Kind, r.Group, r.Versions[0])
 		}
 	}
