@@ -292,7 +292,7 @@ func BenchmarkAzure(b *testing.B) {
 		}
 		edit := a.measure(a.proxy, 0, "sync", "--yes", "-f", spec(append([]string{office}, hosts(n)[1:]...)))
 		row(n, same.median().took, same[0].calls, same[0].trips, differs.median().took, edit.took, a.proxy.Writes())
-		atMost(b, "reads", same[0].calls, 2)
+		atMost(b, "reads", same[0].calls, 3) // The third is the vnet, since the spec has no ID for it.
 		atMost(b, "round trips", same[0].trips, 1)
 		atMost(b, "writes", a.proxy.Writes(), 1)
 		took = append(took, differs.median().took-latency)
