@@ -132,7 +132,6 @@ func TestStalledBodyIsDropped(t *testing.T) {
 	server := httptest.NewServer(newHandler(Deny))
 	defer server.Close()
 	stalled, writer := io.Pipe()
-	defer writer.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = writer.Close() })
