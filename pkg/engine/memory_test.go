@@ -31,7 +31,7 @@ func (m *memory) named(name string) *rule.Target {
 }
 
 func (m *memory) add(t *rule.Target, rules ...rule.Rule) {
-	for _, r := range rules {
+	for _, r := range copies(rules...) {
 		m.ids++
 		r.Status, r.Origin = "", rule.Origin{}
 		if r.ID = fmt.Sprint("rule-", m.ids); r.Name != "" {
@@ -48,7 +48,7 @@ func (m *memory) Read(_ context.Context, q cloud.Query) (*cloud.Snapshot, error)
 	s.Versions[octavia.Kind] = octavia.FirstWithLists + 1
 	for _, t := range m.targets {
 		if t.ID != m.hidden {
-			s.Add(t.With(slices.Clone(t.Rules)))
+			s.Add(t.With(copies(t.Rules...)))
 		}
 	}
 	for _, by := range []cloud.HostField{cloud.ByTag, cloud.ByGroup, cloud.ByGroupName, cloud.ByDescription} {
@@ -56,6 +56,15 @@ func (m *memory) Read(_ context.Context, q cloud.Query) (*cloud.Snapshot, error)
 	}
 	s.SetBalancers(unless(m.errBalancers, m.balancers), m.errBalancers)
 	return s, nil
+}
+
+// copies returns rules that share nothing with the originals, as a cloud and its clients share nothing.
+func copies(rules ...rule.Rule) []rule.Rule {
+	rules = slices.Clone(rules)
+	for i := range rules {
+		rules[i].Sources = slices.Clone(rules[i].Sources)
+	}
+	return rules
 }
 
 func unless(err error, doors []*cloud.Door) []*cloud.Door {
