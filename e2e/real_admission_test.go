@@ -74,7 +74,13 @@ func TestEditSyncEdit(t *testing.T) {
 	const stale = "Warning: spec.sshAccess: " + branch + " still reaches SSH; run kubectl secgroups sync " + prod + " -n default [stale-rule]"
 	editor := u.with(`KUBE_EDITOR=sed -i '/^  sshAccess:/,$ {/203.0.113/d}'`)
 	editor.kubectl(0, "edit", kopsClusters, prod).says(stale)
-	u.patch(0, kopsClusters, prod, `{"spec": {"channel": "alpha"}}`).says(stale)
+	u.patch(0, kopsClusters, prod, `{"spec": {"channel": "alpha"}}`).
+		says(branch+" still reaches SSH, unless it was closed since this object's sync of 20", "[stale-rule]")
+
+	t.Log("Flux removes the fields of a manager whose name starts with kubectl")
+	managed := u.kubectl(0, "get", kopsClusters, prod, "--show-managed-fields", "-o",
+		`jsonpath={.metadata.managedFields[?(@.manager=="secgroups")]}`)
+	managed.says("secgroups.dev/last-applied")
 
 	t.Log("a range that is put back before a sync is not stale")
 	u.patch(0, kopsClusters, prod, `{"spec": {"sshAccess": `+flowList([]string{branch, office})+`}}`).omits("Warning")
@@ -202,4 +208,62 @@ func certDir(t testing.TB) (dir string, certificate []byte) {
 	must(t, os.WriteFile(filepath.Join(dir, "tls.crt"), certificate, 0o644))
 	must(t, os.WriteFile(filepath.Join(dir, "tls.key"), key, 0o644))
 	return dir, certificate
+}
+
+// The API server admits an edit whose review takes longer than the shipped time-out.
+func TestDenyModeCannotBeOutwaited(t *testing.T) {
+	a := newAdmission(t, "overlays/deny")
+	costly := func(shift int, more string) string {
+		ranges := hosts(40_000)[20_000*shift:]
+		text := groupOf(nil, 1000, func(i int) (string, []string) { return nestedPorts(i), ranges[20*i:][:20] })
+		return replace(t, text, "rules: [", "rules: ["+more)
+	}
+	eventually(t, "the set to be stored", func() bool { // A slow machine may be told to try again.
+		return !strings.Contains(a.typing(costly(0, "")).start("kubectl", "create", "-f", "-").wait().output(), "try again")
+	})
+
+	opened := a.write("opened.yaml", costly(1, "{protocol: tcp, ports: 22, from: [0.0.0.0/0]}, "))
+	var edits []*result
+	for range 20 {
+		edits = append(edits, a.start("kubectl", "replace", "--validate=false", "-f", opened))
+	}
+	for _, edit := range edits {
+		edit.wait().exits(1).says("denied the request")
+	}
+	a.kubectl(0, "get", "securitygroupset", "a", "-o", "json").omits(anyone)
+	eventually(t, "the cause to be named", func() bool {
+		return strings.Contains(a.start("kubectl", "replace", "-f", opened).wait().exits(1).output(), "opens SSH to everyone")
+	})
+}
+
+func TestDenyModeForClusterAPI(t *testing.T) {
+	a := newAdmission(t, "overlays/deny")
+	object := func(kind, spec string) string {
+		if strings.HasSuffix(kind, "Template") {
+			spec = "template: {spec: {" + spec + "}}"
+		}
+		group := "infrastructure"
+		if strings.Contains(kind, "ControlPlane") {
+			group = "controlplane"
+		}
+		return fmt.Sprintf("{apiVersion: %s.cluster.x-k8s.io/v1beta2, kind: %s, metadata: {name: prod}, spec: {%s}}", group, kind, spec)
+	}
+
+	const narrow = "region: eu-west-1, network: {nodePortIngressRuleCidrBlocks: [" + office + "]}, controlPlaneLoadBalancer: " +
+		"{ingressRules: [{description: Office, protocol: tcp, fromPort: 6443, toPort: 6443, cidrBlocks: [" + office + "]}]}"
+	for _, kind := range []string{"AWSCluster", "AWSClusterTemplate"} {
+		a.apply(1, object(kind, "region: eu-west-1")).says("controlPlaneLoadBalancer.ingressRules", "nodePortIngressRuleCidrBlocks")
+		a.apply(0, object(kind, narrow)).omits("world-open")
+	}
+	a.apply(1, object("AWSManagedControlPlane", "region: eu-west-1")).says("endpointAccess.publicCIDRs")
+	a.apply(0, object("AWSManagedControlPlane", "endpointAccess: {publicCIDRs: ["+office+"]}"))
+
+	t.Log("a template is judged where it is edited, and Cluster API may copy it")
+	const openAPI = "identityRef: {name: prod, cloudName: prod}, apiServer: {managedLoadBalancer: {enabled: true}}, managedSecurityGroups: {}"
+	const controller = "system:serviceaccount:capi-system:capi-manager"
+	a.kubectl(0, "create", "clusterrolebinding", "capi", "--clusterrole=cluster-admin", "--user="+controller)
+	a.apply(1, object("OpenStackClusterTemplate", openAPI)).says("spec.template.spec", "opens the API to everyone")
+	a.apply(1, object("OpenStackCluster", openAPI))
+	a.apply(0, object("OpenStackCluster", openAPI), "--as="+controller).says("world-open")
+	equal(t, "its findings are logged", strings.Contains(a.webhook.log(), `"user":"`+controller), true)
 }

@@ -22,56 +22,21 @@ func joined(n int, separator string, item func(int) string) string {
 	return strings.Join(items, separator)
 }
 
-// BenchmarkShapes times check on edits that grow in different ways. Each shape takes a size, and a shift that makes
-// every source differ from the previous spec's.
+// BenchmarkShapes times check on edits that grow in different ways.
 func BenchmarkShapes(b *testing.B) {
-	const nested = "Nested ranges of ports" // quadratic, and measured at its limit
-	ranges := hosts(10_002)
-	set := func(groups string) string {
-		return "{apiVersion: secgroups.dev/v1alpha1, kind: SecurityGroupSet, metadata: {name: a}, spec: {groups: [" + groups + "]}}"
-	}
-	group := func(n, shift int, ports func(int) string) string {
-		return set("{name: g, rules: [" + joined(n, ",\n", func(i int) string {
-			return fmt.Sprintf("{protocol: tcp, ports: %s, from: [%s]}", ports(i), ranges[i+shift])
-		}) + "]}")
-	}
+	ranges := hosts(5001)
+	manyClusters := shape{"Clusters in a file", 5000, func(n, shift int) string {
+		return joined(n, "---\n", func(i int) string {
+			name := fmt.Sprint("c", i, ".example.com")
+			return kopsSpec(name, "aws", both(ranges[i+shift])) + instanceGroup(name, "Node")
+		})
+	}}
+
 	u, proxy := newUser(b), faultproxy.New(b)
 	header("Shape", "Small", "Time", "Large", "Time", "Ratio", "MiB")
-	for _, shape := range []struct {
-		name  string
-		small int
-		spec  func(n, shift int) string
-	}{
-		{"Ranges in a list", 1000, func(n, shift int) string {
-			return public(both(ranges[n/2*shift:][:n/2*(2-shift)]...))
-		}},
-		{"Clusters in a file", 500, func(n, shift int) string {
-			return joined(n, "---\n", func(i int) string {
-				name := fmt.Sprint("c", i, ".example.com")
-				return kopsSpec(name, "aws", both(ranges[i+shift])) + instanceGroup(name, "Node")
-			})
-		}},
-		{"Ports in a set's group", 1000, func(n, shift int) string {
-			return group(n, shift, func(i int) string { return fmt.Sprint(1 + i) })
-		}},
-		{"Groups in a set", 100, func(n, shift int) string {
-			return set(joined(n, ",\n", func(i int) string {
-				return fmt.Sprintf("{name: g%d, rules: [{protocol: tcp, ports: 22, from: [%s], fromGroups: [g%d]}]}", i, ranges[i+shift], (i+1)%n)
-			}))
-		}},
-		{"Azure rules, half of them Denies", 100, func(n, shift int) string {
-			rules := make([]string, n-2)
-			for i := range rules {
-				rules[i] = capzRule(fmt.Sprint("r", i), 100+i, `*`, "source: "+ranges[i+shift]+", action: "+[]string{"Allow", "Deny"}[i%2])
-			}
-			return capzCluster(rules...)
-		}},
-		{nested, 100, func(n, shift int) string {
-			return group(n, shift, func(i int) string { return fmt.Sprint(30000-i, "-", 30001+i) })
-		}},
-	} {
+	for _, shape := range append(shapes(), manyClusters) {
 		var got [2]sample
-		for i, n := range []int{shape.small, 10 * shape.small} {
+		for i, n := range shape.sizes() {
 			old, edited := u.write("old.yaml", shape.spec(n, 0)), u.write("new.yaml", shape.spec(n, 1))
 			var runs samples
 			for range rounds {
@@ -79,10 +44,8 @@ func BenchmarkShapes(b *testing.B) {
 			}
 			got[i] = runs.median()
 		}
-		row(shape.name, shape.small, got[0].took, 10*shape.small, got[1].took, ratio(got[1].took, got[0].took), got[1].mib)
-		if shape.name != nested {
-			atMost(b, shape.name, ratio(got[1].took, got[0].took), 15)
-		}
+		row(shape.name, shape.sizes()[0], got[0].took, shape.largest, got[1].took, ratio(got[1].took, got[0].took), got[1].mib)
+		atMost(b, shape.name, ratio(got[1].took, got[0].took), 15)
 	}
 }
 

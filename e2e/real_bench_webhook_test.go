@@ -33,7 +33,7 @@ const clients = 50
 func (u *user) startReviewer(program, dir string, certificate []byte, args ...string) *reviewer {
 	port, roots := freePort(u.t), x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
-	return &reviewer{u.serve(port, program, append(args, "--host=127.0.0.1", "--port="+port, "--cert-dir="+dir)...), u.t, "https://127.0.0.1:" + port + "/validate",
+	return &reviewer{u.serve(port, program, append(args, "--host=127.0.0.1", "--port="+port, "--cert-dir="+dir)...), u.t, "https://127.0.0.1:" + port + "/validate?timeout=30s",
 		&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: clients}}}
 }
 
@@ -63,7 +63,7 @@ func (r *reviewer) review(body []byte) (string, error) {
 	}
 	defer reply.Body.Close()
 	answer, err := io.ReadAll(reply.Body)
-	if err == nil && !bytes.Contains(answer, []byte(`"allowed":true`)) {
+	if err == nil && (!bytes.Contains(answer, []byte(`"allowed":true`)) || bytes.Contains(answer, []byte("did not check"))) {
 		err = fmt.Errorf("%s: %s", reply.Status, answer)
 	}
 	return string(answer), err
@@ -139,20 +139,40 @@ func BenchmarkWebhook(b *testing.B) {
 		}
 		p99 := [2]time.Duration{percentile(each[0], 99), percentile(each[1], 99)}
 		row(edit.name, int(reviews/total[0].Seconds()), int(reviews/total[1].Seconds()), ratio(total[0], total[1]), p99[0], p99[1], ratio(p99[1], p99[0]), ours.peakMiB())
-		if edit.spec == stored { // the other rows are for comparison: an API server sends managed fields
-			atMost(b, edit.name+", time", total[1], total[0]*100/80)
-			atMost(b, edit.name+", p99", ratio(p99[1], p99[0]), 1.25)
-		}
+		atMost(b, edit.name+", time", total[1], total[0]*100/80)
+		atMost(b, edit.name+", p99", ratio(p99[1], p99[0]), 1.25)
 		atMost(b, edit.name+", MiB", ours.peakMiB(), 49)
 	}
+}
 
-	header("Half of a list is replaced", "1,000 ranges", "10,000 ranges", "Ratio")
-	var took [2]time.Duration
-	for i, n := range []int{1000, 10_000} {
-		list := hosts(n * 3 / 2)
-		_, times := ours.load(update(b, public(lists{ssh: list[:n]}), public(lists{ssh: list[n/2:]})), 41, 1)
-		took[i] = percentile(times, 50)
+// BenchmarkReviews times the whole review, stale rules and all, of each shape at its limit. Each has a new process, so
+// that the peak memory is its own.
+func BenchmarkReviews(b *testing.B) {
+	const timeout, podMiB, atOnce = 3 * time.Second, 512, 20
+	dir, certificate := certDir(b)
+	header("Shape", "Small", "Time", "Large", "Time", "Ratio", "20 at once", "MiB", "Judged")
+	for _, shape := range shapes() {
+		ours := newUser(b).startReviewer("secgroups-webhook", dir, certificate)
+		var took [2]time.Duration
+		var body []byte
+		for i, n := range shape.sizes() {
+			body = update(b, shape.spec(n, 0), shape.spec(n, 1))
+			_, times := ours.load(body, 11, 1)
+			took[i] = percentile(times, 50)
+		}
+		together, _ := ours.load(body, atOnce, atOnce)
+
+		answer, err := ours.review(body)
+		must(b, err)
+		judged := "whole"
+		if strings.Contains(answer, "too many ") {
+			judged = "in part"
+		}
+
+		row(shape.name, shape.sizes()[0], took[0], shape.largest, took[1], ratio(took[1], took[0]), together, ours.peakMiB(), judged)
+		atMost(b, shape.name+", time", took[1], timeout/3)
+		atMost(b, shape.name+", ten times the input", ratio(took[1], took[0]), 15)
+		atMost(b, shape.name+", MiB", ours.peakMiB(), podMiB/2)
+		must(b, ours.Process.Kill())
 	}
-	row("One review", took[0], took[1], ratio(took[1], took[0]))
-	atMost(b, "ten times the ranges", ratio(took[1], took[0]), 15)
 }

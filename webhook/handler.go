@@ -1,27 +1,23 @@
 // Package webhook is the admission webhook. It judges objects with the plugin's readers and evaluator, holds no cloud
-// credentials and imports no cloud SDK. It fails open: only a finding, in deny mode, ever refuses a request.
+// credentials and imports no cloud SDK. Only deny mode ever refuses a request: for a finding, or for an edit that is
+// too large or too late to be judged.
 package webhook
 
 import (
 	"bytes"
-	"cmp"
-	"fmt"
+	"errors"
+	"io"
 	"log/slog"
 	"net/http"
-	"runtime/debug"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	admissionv1 "k8s.io/api/admission/v1"
 
-	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
-	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
 )
 
 // Mode decides the consequence of a finding, never the finding.
@@ -33,167 +29,126 @@ const (
 	Deny Mode = "deny"
 )
 
-// DefaultExemptUsers are the controllers of CAPZ and CAPO. Refusing their updates would stall a cluster.
-var DefaultExemptUsers = []string{"system:serviceaccount:capz-system:capz-manager", "system:serviceaccount:capo-system:capo-manager"}
+// DefaultExemptUsers are the controllers of Cluster API and its providers. Refusing their writes would stall a
+// cluster, and what they copy from a template was judged there.
+var DefaultExemptUsers = []string{
+	"system:serviceaccount:capz-system:capz-manager",
+	"system:serviceaccount:capo-system:capo-manager",
+	"system:serviceaccount:capa-system:capa-controller-manager",
+	"system:serviceaccount:capi-system:capi-manager",
+}
 
 // maxReview holds two objects of the API server's greatest size.
 const maxReview = 7 << 20
-
-// bodyPatience is how long a review's body may take to arrive. The API server has given up by then.
-const bodyPatience = 5 * time.Second
 
 // Handler serves /validate.
 //
 // It does not use controller-runtime's admission package, which answers "not allowed" to whatever it cannot decode
 // and to a panic. failurePolicy: Ignore does not cover such an answer.
 type Handler struct {
-	Mode        Mode
-	ExemptUsers []string
-	Log         *slog.Logger
-	Metrics     *Metrics
+	mode        Mode
+	exemptUsers []string
+	log         *slog.Logger
+	metrics     *Metrics
 
-	// evaluate is policy.Review, except in the test of a panic.
-	evaluate func(c, old *spec.Cluster) []finding.Finding
+	light, heavy lane
+	// evaluate is Reviewer.Review, except in the tests of a panic and of a slow review.
+	evaluate func(r policy.Reviewer, c, old *spec.Cluster) ([]finding.Finding, bool)
 }
 
-// request is the part of an AdmissionRequest that we read.
-type request struct {
-	UID       string                `json:"uid"`
-	Operation admissionv1.Operation `json:"operation"`
-	Namespace string                `json:"namespace"`
-	Name      string                `json:"name"`
-	DryRun    bool                  `json:"dryRun"`
-	UserInfo  struct {
-		Username string `json:"username"`
-	} `json:"userInfo"`
-	Object    *document.Object `json:"object"`
-	OldObject *document.Object `json:"oldObject"`
+// NewHandler returns a handler for the options' mode and exempt users.
+func NewHandler(o Options, log *slog.Logger, metrics *Metrics) *Handler {
+	return &Handler{
+		mode:        o.Mode,
+		exemptUsers: o.ExemptUsers,
+		log:         log,
+		metrics:     metrics,
+		light:       make(lane, lightPlaces),
+		heavy:       make(lane, heavyPlaces),
+		evaluate:    policy.Reviewer.Review,
+	}
 }
 
-type response struct {
-	UID              string            `json:"uid"`
-	Allowed          bool              `json:"allowed"`
-	Status           *status           `json:"status,omitzero"`
-	Warnings         []string          `json:"warnings,omitzero"`
-	AuditAnnotations map[string]string `json:"auditAnnotations,omitzero"`
-}
-
-type status struct {
-	Code    int    `json:"code"`
-	Reason  string `json:"reason"`
-	Message string `json:"message"`
-}
-
-type review[Request any] struct {
-	APIVersion string    `json:"apiVersion"`
-	Kind       string    `json:"kind"`
-	Request    *Request  `json:"request,omitzero"`
-	Response   *response `json:"response,omitzero"`
-}
-
+// buffers hold the starts of bodies, and so never grow far past lightBytes.
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// Without a deadline, a client that stalls would hold its buffer for as long as it likes.
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyPatience)) // Only a test's recorder has none.
-	body := buffers.Get().(*bytes.Buffer)
-	defer buffers.Put(body)
-	body.Reset()
+	// A client that stalls is dropped when the API server would have given up. Our answer is due well before that.
+	began, patience := time.Now(), patience(r)
+	_ = http.NewResponseController(w).SetReadDeadline(began.Add(patience)) // Only a test's recorder has none.
+	due := began.Add(patience * 2 / 3)
+
+	start := buffers.Get().(*bytes.Buffer)
+	defer buffers.Put(start)
+	start.Reset()
+
 	var answer *response
-	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxReview)); err == nil {
-		answer = h.answer(body.Bytes())
+	if _, err := start.ReadFrom(io.LimitReader(r.Body, lightBytes+1)); err == nil {
+		answer = h.answer(start.Bytes(), r.Body, due)
 	}
 	if answer == nil {
 		// With no UID there can be no answer. To the API server this is a failed call, which it ignores.
-		h.Metrics.count("", unreadable, nil)
-		h.Log.Warn("not an admission review", "bytes", body.Len())
+		h.metrics.count("", unreadable, nil)
+		h.log.Warn("not an admission review", "bytes", start.Len())
 		http.Error(w, "not an admission review", http.StatusBadRequest)
 		return
 	}
+
+	// A client that is still sending would see a broken connection, and not the answer.
+	_, _ = io.Copy(io.Discard, r.Body)
 	w.Header().Set("Content-Type", "application/json")
 	out := review[request]{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview", Response: answer}
 	if err := json.MarshalWrite(w, out, jsontext.AllowInvalidUTF8(true)); err != nil {
-		h.Log.Warn("answering a review", "error", err.Error())
+		h.log.Warn("answering a review", "error", err.Error())
 	}
 }
 
-// lenient leaves what is wrong inside a spec for its reader to say.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
-// answer returns nil if the body is not a review.
-func (h *Handler) answer(body []byte) *response {
-	var in review[request]
-	err := json.Unmarshal(body, &in, lenient)
-	if err == nil && in.Request != nil {
-		return h.admit(in.Request)
+// answer tries the light lane, and then the heavy one. It returns nil if the body is not a review.
+func (h *Handler) answer(start []byte, rest io.Reader, due time.Time) *response {
+	if len(start) <= lightBytes {
+		if !h.light.enter(due) {
+			return h.tooLate(start)
+		}
+		v := h.judge(start, lightSteps)
+		h.light.leave()
+		if v == nil || !v.needsMoreSteps {
+			return h.announce(v)
+		}
 	}
-	var bare review[struct {
-		UID string `json:"uid"`
-	}]
-	if json.Unmarshal(body, &bare, lenient) != nil || bare.Request == nil {
+
+	// The rest of a large body stays with the client until there is a place for it.
+	if !h.heavy.enter(due) {
+		return h.tooLate(start)
+	}
+	body, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(start), rest), maxReview+1))
+	if err != nil || len(body) > maxReview {
+		h.heavy.leave()
+		return h.unread(start, err)
+	}
+
+	verdicts := make(chan *verdict, 1)
+	go func() {
+		defer h.heavy.leave()
+		verdicts <- h.judge(body, policy.MaxSteps)
+	}()
+	select {
+	case v := <-verdicts:
+		return h.announce(v)
+	case <-time.After(time.Until(due)):
+		return h.tooLate(start)
+	}
+}
+
+// tooLate answers a review that could not be finished in time. In deny mode, waiting must not get an edit through.
+func (h *Handler) tooLate(start []byte) *response {
+	return h.announce(h.unjudged(readHeading(start), late, errors.New("it is busy with other edits; try again")))
+}
+
+// unread answers a review whose body is too large. One that did not arrive gets no answer.
+func (h *Handler) unread(start []byte, err error) *response {
+	if err != nil {
 		return nil
 	}
-	return h.unchecked(bare.Request.UID, "", "this object", err)
-}
-
-// unchecked allows a request that could not be read.
-func (h *Handler) unchecked(uid, kind, name string, err error) *response {
-	h.Metrics.count(kind, unreadable, nil)
-	h.Log.Warn("unreadable object; the request is allowed", "kind", kind, "name", name, "error", err.Error())
-	return &response{UID: uid, Allowed: true, Warnings: []string{shorten(finding.Printable("secgroups did not check " + name + ": " + err.Error()))}}
-}
-
-func (h *Handler) admit(req *request) (out *response) {
-	out = &response{UID: req.UID, Allowed: true}
-	defer func() {
-		if cause := recover(); cause != nil {
-			h.Metrics.count("", panicked, nil)
-			h.Log.Error("panic; the request is allowed", "name", req.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			out = &response{UID: req.UID, Allowed: true, Warnings: []string{"secgroups failed, and did not check this edit; its log has the cause"}}
-		}
-	}()
-
-	c, err := read(req.Object, req.Namespace)
-	if req.Operation == admissionv1.Delete || c == nil || c.Object.Metadata.DeletionTimestamp != "" {
-		h.Metrics.count("", skipped, nil)
-		return out
-	}
-	if err != nil {
-		return h.unchecked(req.UID, c.Object.Kind, c.Name, err)
-	}
-	old, errOld := read(req.OldObject, req.Namespace)
-	// If the old object cannot be read, we cannot tell what is new, and must not block the edit that mends it.
-	mayDeny := h.Mode == Deny && errOld == nil && !slices.Contains(h.ExemptUsers, req.UserInfo.Username)
-	if errOld != nil {
-		old = nil
-	}
-
-	evaluate := h.evaluate
-	if evaluate == nil {
-		evaluate = policy.Review
-	}
-	findings, result := evaluate(c, old), allowed
-	if len(findings) > 0 {
-		result, out.Warnings, out.AuditAnnotations = warned, warnings(c.Name, findings), auditAnnotations(findings)
-		if message := denial(c.Name, findings); mayDeny && message != "" {
-			result, out.Allowed, out.Status = denied, false, &status{http.StatusForbidden, "Forbidden", message}
-		}
-		h.Log.Info("findings", "kind", c.Object.Kind, "namespace", req.Namespace, "name", c.Name, "user", req.UserInfo.Username,
-			"operation", req.Operation, "dryRun", req.DryRun, "allowed", out.Allowed, "count", len(findings), "findings", out.Warnings)
-	}
-	h.Metrics.count(c.Object.Kind, result, findings)
-	return out
-}
-
-// read returns nil for no object, and for a kind that we do not know.
-func read(o *document.Object, namespace string) (*spec.Cluster, error) {
-	if o == nil {
-		return nil, nil
-	}
-	o.Location, o.Place = "object", document.APIServer
-	o.Metadata.Namespace = cmp.Or(o.Metadata.Namespace, document.Text(namespace))
-	if readings := kinds.Read([]*document.Object{o}); len(readings) > 0 {
-		return readings[0].Cluster, readings[0].Err
-	}
-	return nil, nil
+	err = errors.New("the object and its old version are over the limit of 7 MiB; make it smaller")
+	return h.announce(h.unjudged(readHeading(start), overLimit, err))
 }

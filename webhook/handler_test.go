@@ -20,6 +20,7 @@ import (
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
@@ -31,7 +32,7 @@ func cluster(sshAccess string, metadata ...string) string {
 var narrow, open = cluster(`["192.0.2.0/24"]`), cluster(`["0.0.0.0/0"]`)
 
 func newHandler(mode Mode) *Handler {
-	return &Handler{Mode: mode, ExemptUsers: DefaultExemptUsers, Log: slog.New(slog.DiscardHandler), Metrics: NewMetrics(prometheus.NewRegistry())}
+	return NewHandler(Options{Mode: mode, ExemptUsers: DefaultExemptUsers}, slog.New(slog.DiscardHandler), NewMetrics(prometheus.NewRegistry()))
 }
 
 func body(operation, user, old, object string) string {
@@ -43,7 +44,7 @@ func body(operation, user, old, object string) string {
 func send(t *testing.T, h *Handler, body string) *admissionv1.AdmissionResponse {
 	t.Helper()
 	w := httptest.NewRecorder()
-	h.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/validate", strings.NewReader(body)))
+	h.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/validate?timeout=30s", strings.NewReader(body)))
 	if w.Code != http.StatusOK {
 		return nil
 	}
@@ -90,12 +91,12 @@ func TestVerdicts(t *testing.T) {
 
 func TestFailsOpen(t *testing.T) {
 	h := newHandler(Deny)
-	for _, text := range []string{"", "{", "{}", body("CREATE", "", "null", cluster(`"`+strings.Repeat("x", maxReview)+`"`))} {
+	for _, text := range []string{"", "{", "{}"} {
 		if out := send(t, h, text); out != nil {
 			t.Errorf("%.40q got the answer %+v", text, out)
 		}
 	}
-	h.evaluate = func(_, _ *spec.Cluster) []finding.Finding { panic("a bug") }
+	h.evaluate = func(policy.Reviewer, *spec.Cluster, *spec.Cluster) ([]finding.Finding, bool) { panic("a bug") }
 	if out := send(t, h, body("CREATE", "", "null", open)); !out.Allowed || out.UID != "1" || len(out.Warnings) != 1 {
 		t.Errorf("after a panic: %+v", out)
 	}
@@ -121,7 +122,7 @@ func FuzzHandler(f *testing.F) {
 	}
 	h := newHandler(Warn)
 	f.Fuzz(func(t *testing.T, text string) {
-		if out := send(t, h, text); out != nil && (!out.Allowed || len(out.Warnings) > 0 && strings.HasPrefix(out.Warnings[0], "secgroups failed")) {
+		if out := send(t, h, text); out != nil && (!out.Allowed || len(out.Warnings) > 0 && strings.HasSuffix(out.Warnings[0], "its log has the cause")) {
 			t.Errorf("refused, or panicked: %+v", out)
 		}
 	})
@@ -136,7 +137,7 @@ func TestStalledBodyIsDropped(t *testing.T) {
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = writer.Close() })
 
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server.URL, io.MultiReader(strings.NewReader(`{"request": `), stalled))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server.URL+"?timeout=1s", io.MultiReader(strings.NewReader(`{"request": `), stalled))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -83,12 +83,18 @@ var waysPast = map[finding.ID]string{
 	finding.InvalidEntry: "",
 }
 
+// refuses reports whether deny mode refuses an edit for the finding.
+func refuses(f finding.Finding) bool {
+	_, denies := waysPast[f.ID]
+	return denies && !f.Accepted
+}
+
 // denial returns why deny mode refuses the findings, or "" if it does not.
 func denial(cluster string, findings []finding.Finding) string {
-	refused := slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool {
-		_, denies := waysPast[f.ID]
-		return !denies || f.Accepted
-	})
+	if !slices.ContainsFunc(findings, refuses) {
+		return ""
+	}
+	refused := slices.DeleteFunc(slices.Clone(findings), func(f finding.Finding) bool { return !refuses(f) })
 	texts := warnings(cluster, refused)
 	byID(refused, func(id finding.ID, _ []finding.Finding) {
 		if waysPast[id] != "" {

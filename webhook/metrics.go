@@ -16,6 +16,8 @@ const (
 	denied     result = "denied"
 	skipped    result = "skipped"
 	unreadable result = "unreadable"
+	overLimit  result = "over-limit"
+	late       result = "late"
 	panicked   result = "panic"
 )
 

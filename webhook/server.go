@@ -43,16 +43,18 @@ func Run(stop context.Context, o Options, log *slog.Logger) error {
 	g, serving := errgroup.WithContext(serving)
 
 	options := ctrlwebhook.Options{Host: o.Host, Port: o.Port, CertDir: o.CertDir}
+	// In HTTP/2, the unread bodies of reviews that wait would fill the connection's window and stall the one being read.
+	options.TLSOpts = append(options.TLSOpts, func(c *tls.Config) { c.NextProtos = []string{"http/1.1"} })
 	if o.CertDir == "" {
 		own, err := newSelfIssued(o.Namespace, log)
 		if err != nil {
 			return err
 		}
-		options.TLSOpts = []func(*tls.Config){func(c *tls.Config) { c.GetCertificate = own.certificate }}
+		options.TLSOpts = append(options.TLSOpts, func(c *tls.Config) { c.GetCertificate = own.certificate })
 		g.Go(func() error { return own.run(serving) })
 	}
 	server := ctrlwebhook.NewServer(options)
-	server.Register("/validate", &Handler{Mode: o.Mode, ExemptUsers: o.ExemptUsers, Log: log, Metrics: NewMetrics(metrics.Registry)})
+	server.Register("/validate", NewHandler(o, log, NewMetrics(metrics.Registry)))
 
 	// The started check shakes hands with the server, and so also needs a certificate.
 	ready := func(r *http.Request) error { return errors.Join(stop.Err(), server.StartedChecker()(r)) }

@@ -36,6 +36,10 @@ func main() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(175)
 	}
+	// Under costly reviews that pace would let garbage fill the pod, so the collector works harder near this size.
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(180 << 20)
+	}
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
 	if err := webhook.Run(signals.SetupSignalHandler(), o, log); err != nil {
 		log.Error("stopped", "error", err.Error())

@@ -1,15 +1,12 @@
 package document
 
 import (
-	"errors"
 	"fmt"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"go.yaml.in/yaml/v3"
 )
-
-var errLimit = errors.New("over a limit")
 
 // converter writes a YAML tree as JSON. The libraries that do this keep no line numbers, and ours must name the line.
 type converter struct {
@@ -46,7 +43,7 @@ func (c *converter) errorf(node *yaml.Node, format string, args ...any) error {
 }
 
 func (c *converter) overLimit(node *yaml.Node, format string, args ...any) error {
-	return fmt.Errorf("%w (%w)", c.errorf(node, format, args...), errLimit)
+	return fmt.Errorf("%w (%w)", c.errorf(node, format, args...), ErrLimit)
 }
 
 // enter charges a node against the limits.

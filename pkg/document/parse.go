@@ -23,8 +23,8 @@ const (
 	MaxDepth = 100
 	// MaxAliased bounds the bytes that a file's YAML aliases may expand to.
 	MaxAliased = 8 << 20
-	// MaxEntries bounds a list, and the rules that one object may ask for.
-	MaxEntries = 50_000
+	// MaxEntries bounds the entries in all the lists of one spec.
+	MaxEntries = 25_000
 )
 
 // UTF8 reads text that is UTF-8, or UTF-16 with a byte order mark.
@@ -160,7 +160,7 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error 
 
 	o := &Object{Location: p.location, Place: p.place, node: node, index: index}
 	data, err := p.toJSON(node)
-	if errors.Is(err, errLimit) {
+	if errors.Is(err, ErrLimit) {
 		return err
 	}
 	if o.Err = err; err == nil {

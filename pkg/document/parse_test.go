@@ -73,7 +73,7 @@ func TestRefusals(t *testing.T) {
 		"nested more than 100 levels":                       "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101),
 		"levels deep":                                       "a: &a [*a]",
 		"aliases expand to more than 8 MiB":                 bomb,
-		"more than 50000 entries":                           "a: [" + strings.Repeat("1,", document.MaxEntries) + "1]",
+		"more than 25000 entries":                           "a: [" + strings.Repeat("1,", document.MaxEntries) + "1]",
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)

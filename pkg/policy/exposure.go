@@ -29,10 +29,17 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 	var found []exposure
 	for i := range edits {
 		e := &edits[i]
-		if !slices.ContainsFunc(e.After.Rules, mayBeWide(len(e.After.Rules))) {
+		if onlyNew && rule.SameRules(e.Before.Rules, e.After.Rules) {
+			continue
+		}
+		wide := mayBeWide(e.After)
+		if wide == nil {
 			continue
 		}
 		for _, port := range e.Sensitive() {
+			if !wide.Admits(port.Traffic, "", func(rule.Permit) bool { return true }) {
+				continue
+			}
 			admitted := slices.DeleteFunc(e.After.Admit(port.Traffic, port.Host), func(g rule.Permit) bool { return forOneService(g, port) })
 			if len(admitted) == 0 {
 				continue
@@ -45,6 +52,9 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 				}
 				if !test(addresses, family) || onlyNew && !widens(e, port, family, test) {
 					continue
+				}
+				if e.After.Budget.Spent() {
+					return found
 				}
 				widest := widestPermit(culprits(admitted, family, test), family)
 				found = append(found, exposure{id, e.Target, port, widest, test(widest.Addresses, family)})
@@ -85,13 +95,28 @@ func culprits(admitted rule.Admission, family rule.Family, test func(rule.Set, r
 	return admitted
 }
 
-// mayBeWide returns a test that some rule must pass if that many rules are to admit a broad range between them.
-// Most firewalls have no such rule, and need no closer look.
-func mayBeWide(rules int) func(rule.Rule) bool {
-	return func(r rule.Rule) bool {
-		spare := bits.Len(uint(rules * len(r.Sources)))
-		return slices.ContainsFunc(r.Sources, func(s rule.Source) bool { return s.Kind != rule.Range || s.Prefix.Bits() <= s.Family.BroadBits()+spare })
+// mayBeWide returns the ports of the rules of which a port needs one if it is to admit a broad range, or nil. Most
+// firewalls have no such rule, and most ports need no closer look.
+func mayBeWide(t *rule.Target) *rule.Target {
+	spare := bits.Len(uint(rule.Count(t.Rules)))
+	isWide := func(s rule.Source) bool {
+		if s.Kind == rule.Range {
+			return s.Prefix.Bits() <= s.Family.BroadBits()+spare
+		}
+		return s.Kind != rule.Group
 	}
+
+	var wide []rule.Rule
+	for i := range t.Rules {
+		r := &t.Rules[i]
+		if at := slices.IndexFunc(r.Sources, isWide); at >= 0 && !r.Deny && !r.Egress {
+			wide = append(wide, r.Only(r.Sources[at]))
+		}
+	}
+	if wide == nil {
+		return nil
+	}
+	return t.With(wide).Indexed()
 }
 
 // widens reports whether some port of the port passes the test after the edit and admits public addresses that it did
@@ -166,7 +191,7 @@ func exposureFindings(found []exposure, s *spec.Settings, lasting ...rule.Status
 	var causes []finding.Finding
 	services, advice := map[finding.Finding][]string{}, map[finding.Finding]string{}
 	for _, x := range found {
-		cause := finding.Finding{ID: x.id, Field: x.widest.Rule.Origin.Field, Message: x.subject(),
+		cause := finding.Finding{ID: x.id, Field: x.widest.Field(), Message: x.subject(),
 			Accepted: x.allowed(s) || x.widest.Rule.Status == rule.Accepted}
 		cause.Open = x.id == finding.WorldOpen && !cause.Accepted && slices.Contains(lasting, x.widest.Rule.Status)
 		if services[cause] == nil {

@@ -12,9 +12,20 @@ import (
 
 // portAccess is who gets through one port of a list, before and after an edit.
 type portAccess struct {
-	target        *rule.Target
-	port          plan.Port
-	before, after rule.Admission
+	edit *plan.Edit
+	port plan.Port
+}
+
+func (p portAccess) before() rule.Admission { return p.edit.Before.Admit(p.port.Traffic, p.port.Host) }
+func (p portAccess) after() rule.Admission  { return p.edit.After.Admit(p.port.Traffic, p.port.Host) }
+
+// admitted reports whether a permit passes a test before the edit, and admits whether one does after it.
+func (p portAccess) admitted(test func(rule.Permit) bool) bool {
+	return p.edit.Before.Admits(p.port.Traffic, p.port.Host, test)
+}
+
+func (p portAccess) admits(test func(rule.Permit) bool) bool {
+	return p.edit.After.Admits(p.port.Traffic, p.port.Host, test)
 }
 
 type listAccess []portAccess
@@ -24,7 +35,7 @@ func accessOf(edits []plan.Edit, list plan.List) listAccess {
 	for i := range edits {
 		for _, port := range edits[i].Watched {
 			if port.List == list {
-				all = append(all, portAccess{edits[i].Target, port, edits[i].Before.Admit(port.Traffic, port.Host), edits[i].After.Admit(port.Traffic, port.Host)})
+				all = append(all, portAccess{&edits[i], port})
 			}
 		}
 	}
@@ -50,8 +61,10 @@ func (all listAccess) closes(defended func(portAccess, rule.Permit) bool) bool {
 		if p.port.Watch == plan.Optional || p.port.Watch == plan.Unlisted {
 			continue
 		}
-		before := slices.ContainsFunc(p.before, func(g rule.Permit) bool { return ofList(g) && defended(p, g) })
-		after := slices.ContainsFunc(p.after, func(g rule.Permit) bool { return ofList(g) || g.Rule.Origin.BuiltIn && g.Addresses.World(rule.IPv4) })
+		before := p.admitted(func(g rule.Permit) bool { return ofList(g) && defended(p, g) })
+		after := p.admits(func(g rule.Permit) bool {
+			return ofList(g) || g.Rule.Origin.BuiltIn && g.Addresses.World(rule.IPv4)
+		})
 		if before && !after && !p.port.Unused {
 			return true
 		}
@@ -69,7 +82,7 @@ func everyone(portAccess, rule.Permit) bool { return true }
 func defends(c *spec.Cluster, list plan.List) func(portAccess, rule.Permit) bool {
 	drift := wasEmpty(c, list)
 	return func(p portAccess, g rule.Permit) bool {
-		ours := strings.HasPrefix(g.Rule.Description, rule.Mark) || p.target.EmptyIsOpen && g.Source.Kind != rule.Anyone
+		ours := strings.HasPrefix(g.Rule.Description, rule.Mark) || p.edit.Target.EmptyIsOpen && g.Source.Kind != rule.Anyone
 		return !g.Rule.Origin.Selected && (ours || !drift)
 	}
 }
@@ -93,12 +106,12 @@ func (all listAccess) lost() rule.Set {
 	var inUse, lost []rule.Set
 	for _, p := range all {
 		if !p.port.Unused && p.port.Watch != plan.Behind {
-			inUse = append(inUse, p.after.Addresses())
+			inUse = append(inUse, p.after().Addresses())
 		}
 	}
 	elsewhere := rule.Union(inUse...)
 	for _, p := range all {
-		gone := p.before.Addresses().Minus(p.after.Addresses())
+		gone := p.before().Addresses().Minus(p.after().Addresses())
 		if p.port.Unused {
 			gone = gone.Minus(elsewhere)
 		}
@@ -114,9 +127,9 @@ func (all listAccess) admitted() rule.Set {
 		switch {
 		case p.port.Watch == plan.Behind:
 		case p.port.Unused:
-			sets = append(sets, p.after.Where(hasStatus(rule.Wanted)).Addresses())
+			sets = append(sets, p.after().Where(hasStatus(rule.Wanted)).Addresses())
 		default:
-			sets = append(sets, p.after.Addresses())
+			sets = append(sets, p.after().Addresses())
 		}
 	}
 	return rule.Union(sets...)
@@ -132,7 +145,7 @@ func narrowsAPI(p plan.Plan) bool {
 func (all listAccess) replaced() bool {
 	var before, after rule.Admission
 	for _, p := range all {
-		before, after = append(before, p.before.Where(ofList)...), append(after, p.after.Where(ofList)...)
+		before, after = append(before, p.before().Where(ofList)...), append(after, p.after().Where(ofList)...)
 	}
 	unknown := func(g rule.Permit) bool { return g.Addresses.Empty() }
 	return len(before) > 0 && len(after) > 0 && !before.Addresses().Overlaps(after.Addresses()) &&
@@ -152,7 +165,7 @@ func (all listAccess) cutsOff(required []netip.Prefix) []netip.Prefix {
 func Shut(p plan.Plan) bool {
 	for _, list := range plan.Lists {
 		for _, access := range accessOf(p, list) {
-			if !slices.ContainsFunc(access.before, ofList) && slices.ContainsFunc(access.after, ofList) {
+			if !access.admitted(ofList) && access.admits(ofList) {
 				return true
 			}
 		}

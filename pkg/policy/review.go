@@ -13,49 +13,141 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
+// MaxSteps bounds the work of one review, in the steps of a rule.Budget. Only an edit with many sources on many
+// overlapping ranges of ports comes near it.
+const MaxSteps = 500_000
+
 // Review judges an object without the cloud. Given the object as it was before an edit, it reports only what the
 // edit adds, and what is still stale.
 func Review(c, old *spec.Cluster) []finding.Finding {
+	findings, _ := Reviewer{Steps: MaxSteps}.Review(c, old)
+	return findings
+}
+
+// Reviewer is Review for a caller that is short of time.
+type Reviewer struct {
+	// Steps bounds the work.
+	Steps int
+	// Enough, if set, sees the findings that can refuse an edit, and may end the review before the stale rules.
+	Enough func([]finding.Finding) bool
+}
+
+// Review also reports whether the steps sufficed. If not, a finding says what was left unjudged.
+func (r Reviewer) Review(c, old *spec.Cluster) (findings []finding.Finding, complete bool) {
+	e := newEdit(c, old, rule.NewBudget(r.Steps))
+	findings = e.risks()
+	if e.budget.Spent() {
+		return locate(c, append(findings, finding.New(finding.InvalidEntry, "spec",
+			"too many sources on overlapping ranges of ports to judge; merge ranges, or split the group"))), false
+	}
+
+	baselines, mistakes := e.predict()
+	findings = append(findings, mistakes...)
+	if r.Enough != nil && r.Enough(findings) {
+		return locate(c, findings), true
+	}
+
+	findings = append(findings, e.stale(baselines)...)
+	if e.budget.Spent() {
+		cut := finding.New(finding.StaleRule, "spec", "too many rules changed to list all that is stale; %s", staleAdvice(c))
+		findings = slices.Insert(findings, 0, cut)
+	}
+	return locate(c, findings), !e.budget.Spent()
+}
+
+// edit is an object, and the object as it was, which may be nil.
+type edit struct {
+	cluster, old  *spec.Cluster
+	oldIntent     []plan.Claim
+	before, after []*rule.Target
+	// targets pairs before with after.
+	targets []plan.Edit
+	budget  *rule.Budget
+}
+
+func newEdit(c, old *spec.Cluster, budget *rule.Budget) *edit {
+	e := &edit{cluster: c, old: old, after: c.Firewall(), budget: budget}
+	if old != nil {
+		e.before = old.Firewall()
+		e.oldIntent = old.Intent
+	}
+	for i, t := range e.after {
+		t.Budget = budget
+		e.after[i] = t.Indexed()
+	}
+	e.targets = e.compare(e.before)
+	return e
+}
+
+// risks returns what the edit breaks, opens or shuts.
+func (e *edit) risks() []finding.Finding {
+	c := e.cluster
 	findings := slices.Clone(c.Findings)
-	after, applied := c.Firewall(), c.Settings.LastApplied
-	var before []*rule.Target
-	var oldIntent []plan.Claim
-	if old != nil {
-		before, oldIntent = old.Firewall(), old.Intent
-		findings = added(findings, old.Findings)
-		if applied == nil { // kubectl replace drops the annotation
-			applied = old.Settings.LastApplied
-		}
+	if e.old != nil {
+		findings = added(findings, e.old.Findings)
 	}
 
-	edits := compare(c.Intent, after, oldIntent, before)
-	findings = append(findings, exposureFindings(exposures(edits, old != nil), &c.Settings)...)
-	if old != nil {
-		findings = append(findings, lockouts(edits, &c.Settings)...)
+	findings = append(findings, exposureFindings(exposures(e.targets, e.old != nil), &c.Settings)...)
+	changes := func(t plan.Edit) bool { return !rule.SameRules(t.Before.Rules, t.After.Rules) }
+	if e.old == nil || !slices.ContainsFunc(e.targets, changes) {
+		return findings
+	}
+	if shut := lockouts(e.targets, &c.Settings); !e.budget.Spent() {
+		findings = append(findings, shut...)
+	}
+	return findings
+}
+
+// baseline is a firewall that may be live after the edit, with what is not known about it.
+type baseline struct {
+	live   []*rule.Target
+	caveat string
+}
+
+// predict returns what may be live, and what the installer will get wrong. The old spec may be live, since the
+// installer may have applied it, and so may what the last sync wrote.
+func (e *edit) predict() (baselines []baseline, mistakes []finding.Finding) {
+	add := func(before spec.Baseline, caveat string) {
+		live, more := e.cluster.Installer.Predict(before)
+		baselines = append(baselines, baseline{live, caveat})
+		mistakes = append(mistakes, more...)
 	}
 
-	// What the last sync wrote may still be live, and so may the old spec, which the installer may have applied.
-	var baselines []spec.Baseline
-	if applied != nil || old == nil {
-		baselines = append(baselines, spec.Baseline{Targets: applied, Synced: true})
-	}
-	if old != nil {
-		baselines = append(baselines, spec.Baseline{Targets: before})
-	}
-	for _, baseline := range baselines {
-		live, mistakes := c.Installer.Predict(baseline)
-		if !slices.Equal(live, before) {
-			edits, before = compare(c.Intent, after, oldIntent, live), live
+	applied := e.cluster.Settings.LastApplied
+	if e.old != nil {
+		add(spec.Baseline{Targets: e.before}, "")
+		if applied.Targets == nil { // kubectl replace drops the annotation.
+			applied = e.old.Settings.LastApplied
 		}
-		findings = append(append(findings, mistakes...), staleFindings(c, edits)...)
 	}
-	return locate(c, findings)
+	switch {
+	case applied.Targets != nil:
+		add(spec.Baseline{Targets: applied.Targets, Synced: true}, applied.Caveat())
+	case e.old == nil:
+		add(spec.Baseline{Synced: true}, "")
+	}
+	return baselines, mistakes
+}
+
+func (e *edit) stale(baselines []baseline) []finding.Finding {
+	stale := staleFindings{cluster: e.cluster}
+	for _, b := range baselines {
+		targets := e.targets
+		if !slices.Equal(b.live, e.before) {
+			targets = e.compare(b.live)
+		}
+		stale.add(targets, b.caveat)
+	}
+	return stale.findings
 }
 
 var indexes = regexp.MustCompile(`\[\d+\]`)
 
 // added returns the findings that the old object did not have. An entry's index may have moved.
 func added(findings, old []finding.Finding) []finding.Finding {
+	if len(findings) == 0 || len(old) == 0 {
+		return findings
+	}
 	key := func(f finding.Finding) finding.Finding {
 		return finding.Finding{ID: f.ID, Field: indexes.ReplaceAllString(f.Field, ""), Message: f.Message}
 	}
@@ -69,30 +161,53 @@ func added(findings, old []finding.Finding) []finding.Finding {
 	})
 }
 
-// compare pairs two firewalls by target name. A port that only the old spec has stays watched, as an unused one.
-func compare(intent []plan.Claim, after []*rule.Target, oldIntent []plan.Claim, before []*rule.Target) []plan.Edit {
+// compare pairs a firewall with the one after the edit, by target name.
+func (e *edit) compare(before []*rule.Target) []plan.Edit {
+	intent := e.cluster.Intent
 	edits := make([]plan.Edit, len(intent))
 	index := make(map[string]int, len(intent))
-	none := &rule.Target{}
+	none := &rule.Target{Budget: e.budget}
 	for i := range intent {
-		edits[i], index[intent[i].Target.Name] = plan.Edit{Claim: intent[i], Before: none, After: after[i].Indexed()}, i
+		edits[i] = plan.Edit{Claim: intent[i], Before: none, After: e.after[i]}
+		index[intent[i].Target.Name] = i
 	}
+
 	for _, t := range before {
 		if _, ok := index[t.Name]; !ok {
-			index[t.Name], edits = len(edits), append(edits, plan.Edit{Claim: plan.Claim{Target: t}, After: none})
+			index[t.Name] = len(edits)
+			edits = append(edits, plan.Edit{Claim: plan.Claim{Target: t}, After: none})
 		}
-		edits[index[t.Name]].Before = t.Indexed()
+		budgeted := *t
+		budgeted.Budget = e.budget
+		edits[index[t.Name]].Before = budgeted.Indexed()
 	}
-	for i := range oldIntent {
-		at, ok := index[oldIntent[i].Target.Name]
-		for _, port := range oldIntent[i].Watched {
-			if ok && !slices.ContainsFunc(edits[at].Watched, func(d plan.Port) bool { return d.Traffic == port.Traffic }) {
-				port.Unused = true
-				edits[at].Watched = append(slices.Clip(edits[at].Watched), port)
-			}
+
+	for i := range e.oldIntent {
+		if at, ok := index[e.oldIntent[i].Target.Name]; ok {
+			edits[at].Watched = withUnused(edits[at].Watched, e.oldIntent[i].Watched)
 		}
 	}
 	return edits
+}
+
+// withUnused keeps a port that only the old spec has watched, as an unused one.
+func withUnused(watched, old []plan.Port) []plan.Port {
+	if slices.Equal(watched, old) {
+		return watched
+	}
+	has := make(map[rule.Traffic]bool, len(watched))
+	for _, port := range watched {
+		has[port.Traffic] = true
+	}
+	watched = slices.Clip(watched)
+	for _, port := range old {
+		if !has[port.Traffic] {
+			has[port.Traffic] = true
+			port.Unused = true
+			watched = append(watched, port)
+		}
+	}
+	return watched
 }
 
 // lockouts reads the SSH and API lists and the require-access annotation. The risk is losing the way in.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -66,7 +67,7 @@ func read(t testing.TB, text string) *spec.Cluster {
 
 func TestReview(t *testing.T) {
 	applied := func(text string) string {
-		value, err := read(t, text).Applied()
+		value, err := read(t, text).Applied(time.Date(2027, 1, 4, 12, 0, 0, 0, time.UTC))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -25,7 +25,7 @@ func TestLossesAgainstAModel(t *testing.T) {
 				}
 			}
 		}
-		found := losses(&e)
+		found := slices.Collect(losses(&e))
 		for _, addr := range property.Addresses() {
 			named := slices.DeleteFunc(slices.Clone(found), func(l loss) bool { return !l.Addresses.Overlaps(rule.SetOf(netip.PrefixFrom(addr, addr.BitLen()))) })
 			loses := false

@@ -29,13 +29,18 @@ func (t *Target) Admit(traffic Traffic, host string) Admission {
 	// Within a piece, each Deny covers all ports or none.
 	offered := t.permits(rules)
 	passed := make(Admission, len(offered))
+	const stepsToPass = 3 // Passing a barrier takes about that much longer than listing a permit.
+	cost := stepsToPass * (len(offered) + countOf(denies))
 	for _, piece := range split(traffic, denies) {
+		if !t.Budget.Spend(cost) {
+			return nil
+		}
 		b := newBarrier(denies, piece)
 		for i, g := range offered {
 			if whole := passed[i].Rule != nil && passed[i].Addresses.Covers(g.Addresses); whole || !g.Rule.Matches(piece) {
 				continue
 			}
-			if g, ok := b.pass(g, host); ok {
+			if g, ok := b.pass(g, host, t.Budget); ok {
 				passed[i] = Permit{g.Rule, g.Source, Union(passed[i].Addresses, g.Addresses)}
 			}
 		}
@@ -45,7 +50,12 @@ func (t *Target) Admit(traffic Traffic, host string) Admission {
 
 // permits returns what the Allows among the rules would admit if there were no Deny.
 func (t *Target) permits(rules []*Rule) Admission {
-	all := make(Admission, 0, len(rules))
+	count := countOf(rules)
+	if !t.Budget.Spend(count) {
+		return nil
+	}
+
+	all := make(Admission, 0, count)
 	for _, r := range rules {
 		if r.Deny {
 			continue
@@ -55,6 +65,32 @@ func (t *Target) permits(rules []*Rule) Admission {
 		}
 	}
 	return all
+}
+
+func countOf(rules []*Rule) int {
+	count := 0
+	for _, r := range rules {
+		count += len(r.Sources)
+	}
+	return count
+}
+
+// Admits reports whether some permit of Admit passes a test. It stops at the first that does.
+func (t *Target) Admits(traffic Traffic, host string, test func(Permit) bool) bool {
+	if t.hasDeny() {
+		return slices.ContainsFunc(t.Admit(traffic, host), test)
+	}
+	for r := range t.candidates(traffic) {
+		if r.Egress || !r.Matches(traffic) || !r.mayReach(host, t.Hosts) {
+			continue
+		}
+		for _, s := range r.Sources {
+			if t.Budget.Spend(1) && test(Permit{r, s, t.addresses(s)}) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func (t *Target) addresses(s Source) Set {

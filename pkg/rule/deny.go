@@ -26,7 +26,7 @@ func newBarrier(denies []*Rule, traffic Traffic) barrier {
 }
 
 // pass returns what is left of a permit behind the Denies that come before its rule, and whether anything is.
-func (b barrier) pass(g Permit, host string) (Permit, bool) {
+func (b barrier) pass(g Permit, host string, budget *Budget) (Permit, bool) {
 	var sets []Set
 	for length, denied := range b {
 		if p := g.Source.Prefix; length >= 0 && g.Source.Kind == Range {
@@ -34,6 +34,9 @@ func (b barrier) pass(g Permit, host string) (Permit, bool) {
 			past := func(i int) bool { return p.Addr().Less(denied[i].Source.Prefix.Addr()) }
 			start := sort.Search(len(denied), func(i int) bool { return reached(i) || past(i) })
 			denied = denied[start:sort.Search(len(denied), func(i int) bool { return !reached(i) && past(i) })]
+		}
+		if !budget.Spend(len(denied)) {
+			return g, false
 		}
 		for _, d := range denied {
 			if d.Rule.Priority >= g.Rule.Priority || !d.Rule.stops(g.Rule, host) {

@@ -32,7 +32,7 @@ const (
 	Shared   Status = "shared"   // no longer wanted here, in a group that another cluster may need it in
 )
 
-// Rule is one firewall rule. Outside Azure it has one source and one port range.
+// Rule is one firewall rule. In a cloud other than Azure it has one source and one port range.
 type Rule struct {
 	// ID is unique within the target. A rule that is only desired has none.
 	ID     string `json:"id,omitzero"`
@@ -60,6 +60,9 @@ type Rule struct {
 	In     string `json:"-"`
 	Origin Origin `json:"-"`
 	Status Status `json:"-"`
+
+	// fields holds the path of each source, in a rule that stands for a List.
+	fields []string
 }
 
 // Spelling is the text of a rule, for installers that compare text. An empty field takes the canonical form.
@@ -136,6 +139,22 @@ func (r *Rule) Same(o *Rule) bool {
 		slices.Equal(r.MorePorts, o.MorePorts) && slices.Equal(r.SourcePorts, o.SourcePorts) &&
 		sameSources(r.Sources, o.Sources) && sameSources(r.Destinations, o.Destinations)
 }
+
+// SameRules reports whether two lists hold the same rules in the same order.
+func SameRules(a, b []Rule) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range a {
+		if !a[i].SameAsWritten(&b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+// SameAsWritten is Same for rules whose sources are in the same order too. It never has to sort them.
+func (r *Rule) SameAsWritten(o *Rule) bool { return slices.Equal(r.Sources, o.Sources) && r.Same(o) }
 
 func sameSources(a, b []Source) bool {
 	return slices.Equal(a, b) || slices.Equal(sourceKeys(a), sourceKeys(b))

@@ -76,6 +76,9 @@ type Target struct {
 	// Raw is the cloud's own copy of a target that is written whole.
 	Raw json.RawMessage
 
+	// Budget, if set, bounds the work of Admit and Split, for this target and its copies.
+	Budget *Budget
+
 	index *portIndex
 }
 

@@ -27,6 +27,9 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
 )
 
+// FieldManager is the name under which we write fields. Flux removes those of a manager that starts with "kubectl".
+const FieldManager = "secgroups"
+
 // APIServer reads and annotates objects in a Kubernetes API server.
 type APIServer struct {
 	discovery rest.Interface
@@ -138,7 +141,7 @@ func (s *APIServer) Annotate(ctx context.Context, o *document.Object, key, value
 	if err != nil {
 		return err
 	}
-	options := metav1.PatchOptions{FieldManager: "kubectl-secgroups"}
+	options := metav1.PatchOptions{FieldManager: FieldManager}
 	_, err = s.resource(resources[i], o.Version(), o.Namespace()).Patch(ctx, o.Name(), types.MergePatchType, patch, options)
 	return err
 }

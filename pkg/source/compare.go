@@ -103,7 +103,8 @@ func compare(ctx context.Context, url string, clusters []*spec.Cluster, options 
 func differingLists(a, b *spec.Cluster) []string {
 	var names []string
 	for i := range min(len(a.Intent), len(b.Intent)) {
-		if !maps.EqualFunc(rule.ByKey(a.Intent[i].Desired), rule.ByKey(b.Intent[i].Desired), (*rule.Rule).Same) {
+		one, other := rule.Expand(a.Intent[i].Desired), rule.Expand(b.Intent[i].Desired)
+		if !maps.EqualFunc(rule.ByKey(one), rule.ByKey(other), (*rule.Rule).Same) {
 			names = append(names, a.Intent[i].Target.Name)
 		}
 	}

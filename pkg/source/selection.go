@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -226,11 +227,11 @@ func (s *Selection) connect() error {
 // MarkApplied notes on an object in an API server what is now live, so that the webhook knows what is stale. Nothing is
 // ever written to a file or a state store.
 func (s *Selection) MarkApplied(ctx context.Context, c *spec.Cluster) error {
-	if c.Object.Place != document.APIServer {
+	if c.Object.Place != document.APIServer || c.IsApplied() {
 		return nil
 	}
-	value, err := c.Applied()
-	if old, _ := c.Object.Annotation(spec.LastApplied); err != nil || old == value {
+	value, err := c.Applied(time.Now())
+	if err != nil {
 		return err
 	}
 	return s.server.Annotate(ctx, c.Object, spec.LastApplied, value)

@@ -1,6 +1,7 @@
 package spec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -30,12 +31,12 @@ func (d Draft) Read(kind cloud.Kind, rest func() error) Reading {
 	if d.Object.Err != nil {
 		return Reading{d.Cluster, d.Object.Err}
 	}
-	if err := checkName(d.Object); err != nil {
+	if err := cmp.Or(checkName(d.Object), d.Object.CheckEntries()); err != nil {
 		return Reading{d.Cluster, err}
 	}
 	d.Settings = readSettings(d)
 	if d.Object.Place == document.APIServer {
-		d.LastLive = d.Settings.LastApplied
+		d.LastLive = d.Settings.LastApplied.Targets
 	}
 	d.Account = cloud.Account{Cloud: kind, Profile: d.Settings.Cloud}
 	if err := rest(); err != nil {

@@ -11,6 +11,9 @@ import (
 // may nest, and each stretch of ports between their ends is judged by itself. It is Azure's limit on a group's rules.
 const MaxPortRanges = 1000
 
+// MaxRules bounds the rules that a set asks for, in which a list counts once for each port that it guards.
+const MaxRules = 50_000
+
 // checkSize refuses a cluster that is over MaxPortRanges.
 func checkSize(c *Cluster) error {
 	for i := range c.Intent {
@@ -20,7 +23,7 @@ func checkSize(c *Cluster) error {
 			err = fmt.Errorf("group %s opens more than %d different ports to access lists", claim.Target.Name, MaxPortRanges)
 		}
 		if err != nil {
-			return c.Object.Errorf("spec", "%v; merge some, or split the group", err)
+			return c.Object.OverLimit("spec", "%v; merge some, or split the group", err)
 		}
 	}
 	return nil

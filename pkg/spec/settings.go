@@ -36,8 +36,7 @@ type Settings struct {
 	IgnoreRules              []string
 	ReportOnly               bool
 	RequireAccess            []netip.Prefix
-	// LastApplied is the firewall that the last sync wrote, or nil.
-	LastApplied []*rule.Target
+	LastApplied              Applied
 }
 
 // Allowance holds the lists and ports that an annotation names.

@@ -196,7 +196,7 @@ func (c *cluster) Query() cloud.Query {
 
 func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, error) {
 	var l spec.Layout
-	earlier := c.Settings.LastApplied
+	earlier := c.Settings.LastApplied.Targets
 	if options.Previous != nil {
 		earlier = slices.Concat(earlier, options.Previous.Firewall())
 	}

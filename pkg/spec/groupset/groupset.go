@@ -58,12 +58,15 @@ type group struct {
 	name, field string
 	shared      bool
 	claim       plan.Claim
+	// watched holds the ports of the claim.
+	watched map[plan.Port]bool
 }
 
 type accessList struct {
-	list    plan.List
-	field   string
-	entries []rule.Rule
+	list  plan.List
+	field string
+	// entries holds the list's entries by family, since a Neutron rule has one.
+	entries map[rule.Family]rule.List
 	used    bool
 }
 
@@ -121,7 +124,7 @@ func (s *set) read() error {
 		return err
 	}
 	if len(own.Groups) > maxGroups {
-		return o.Errorf("spec.groups", "more than %d groups; split the set", maxGroups)
+		return o.OverLimit("spec.groups", "more than %d groups; split the set", maxGroups)
 	}
 	parts := []part{own}
 	if own.Profile != "" {
@@ -156,11 +159,13 @@ func (s *set) read() error {
 }
 
 func (s *set) readList(list plan.List, name string, texts []string) *accessList {
-	l := &accessList{list: list, field: "spec." + name}
+	l := &accessList{list: list, field: "spec." + name, entries: map[rule.Family]rule.List{}}
 	for i, text := range texts {
 		field := document.Index(l.field, i)
 		if source, ok := s.Range(field, document.Text(text)); ok {
-			l.entries = append(l.entries, rule.Rule{Sources: []rule.Source{source}, Origin: rule.Origin{Field: field, Reason: name}})
+			entries := l.entries[source.Family]
+			entries.Add(source, field)
+			l.entries[source.Family] = entries
 		}
 	}
 	return l
@@ -178,7 +183,7 @@ func (s *set) declareGroups(p part) {
 		case seen[in.Name] || g != nil && in.Shared:
 			s.Report(finding.InvalidEntry, field+".name", "group %q is declared twice; merge the two", in.Name)
 		case g == nil:
-			g = &group{name: s.Name + "_" + in.Name, field: field, shared: in.Shared}
+			g = &group{name: s.Name + "_" + in.Name, field: field, shared: in.Shared, watched: map[plan.Port]bool{}}
 			if in.Shared {
 				g.name = in.Name
 			}

@@ -86,6 +86,7 @@ func (s *set) Layout(snapshot *cloud.Snapshot, options spec.Options) (spec.Layou
 	var errs []error
 	for _, g := range s.order {
 		claim := g.claim
+		claim.Desired = rule.Expand(claim.Desired)
 		duplicates, err := s.choose(snapshot, g, &claim, options.Adopt)
 		errs = append(errs, err)
 		for _, t := range duplicates {

@@ -20,14 +20,17 @@ const maxDescription = 255
 
 func (s *set) readRules(p part) error {
 	for i, in := range p.Groups {
+		if g := s.groups[in.Name]; g != nil {
+			g.claim.Desired = slices.Grow(g.claim.Desired, len(in.Rules))
+		}
 		for j, r := range in.Rules {
 			field := p.field(document.Index(document.Index("groups", i)+".rules", j))
 			if g := s.groups[in.Name]; g != nil {
 				s.readRule(g, field, r)
 			}
 			// Rules multiply with the lists that they name, so the size of the file does not bound them.
-			if s.rules > document.MaxEntries {
-				return s.Object.Errorf(field, "the set asks for more than %d rules; use fewer, wider ranges", document.MaxEntries)
+			if s.rules > spec.MaxRules {
+				return s.Object.OverLimit(field, "the set asks for more than %d rules; use fewer, wider ranges", spec.MaxRules)
 			}
 		}
 	}
@@ -102,6 +105,7 @@ func (s *set) readRule(g *group, field string, in v1alpha1.Rule) {
 		invalid("description", "Neutron takes %d characters at most; shorten it", maxDescription)
 	default:
 		g.claim.Scope.Egress = g.claim.Scope.Egress || egress
+		g.claim.Desired = slices.Grow(g.claim.Desired, len(addresses)+len(rule.Families)*len(groups))
 		b := ruleBuilder{s, g, family, rule.Rule{Egress: egress, Traffic: traffic, Description: cmp.Or(in.Description, rule.Mark)}}
 		for i, text := range addresses {
 			b.addAddress(document.Index(field+"."+key, i), text)
@@ -121,39 +125,68 @@ type ruleBuilder struct {
 }
 
 // add reports whether the source is of a family that the rule applies to.
-func (b ruleBuilder) add(source rule.Source, origin rule.Origin) bool {
-	if b.family != rule.AnyFamily && source.Family != b.family {
+func (b ruleBuilder) add(source rule.Source, field string) bool {
+	list := rule.List{Sources: []rule.Source{source}}
+	return b.addAll(list, rule.Origin{Field: field, Reason: "in the set"})
+}
+
+// addAll is add for sources of one family.
+func (b ruleBuilder) addAll(list rule.List, origin rule.Origin) bool {
+	family := list.Sources[0].Family
+	if b.family != rule.AnyFamily && family != b.family {
 		return false
 	}
-	if b.set.rules++; b.set.rules <= document.MaxEntries {
-		r := b.base
-		r.Sources, r.Origin, r.Protocol = []rule.Source{source}, origin, r.Protocol.In(source.Family)
-		b.group.claim.Desired = append(b.group.claim.Desired, r)
-	}
+
+	r := b.base.ForList(list)
+	r.Origin = origin
+	r.Protocol = r.Protocol.In(family)
+	b.group.claim.Desired = append(b.group.claim.Desired, r)
+	b.set.rules += len(list.Sources)
 	return true
 }
 
 func (b ruleBuilder) addAddress(field, text string) {
-	l := b.set.lists[strings.TrimSpace(text)]
-	if l == nil {
-		if nearest, distance := spec.Nearest(text, []string{"sshAccess", "kubernetesAPIAccess", "nodePortAccess"}); distance <= 3 {
-			b.set.Report(finding.InvalidEntry, field, "%q is not an access list; did you mean %s?", text, nearest)
-		} else if b.set.groups[text] != nil {
-			b.set.Report(finding.InvalidEntry, field, "%q is a group; name it in fromGroups or toGroups", text)
-		} else if source, ok := b.set.Range(field, document.Text(text)); ok && !b.add(source, rule.Origin{Field: field, Reason: "in the set"}) {
-			b.set.Report(finding.InvalidEntry, field, "the rule applies only to %s; give %s a rule of its own", b.family, source)
-		}
+	if l := b.set.lists[strings.TrimSpace(text)]; l != nil {
+		b.addList(l)
 		return
 	}
-	if l.used = true; len(l.entries) == 0 {
-		b.set.rules++ // its port costs as much as a rule
+	if _, err := rule.ParseRange(text); err != nil && b.reportName(field, text) {
+		return
 	}
-	for i := 0; i < len(l.entries) && b.set.rules <= document.MaxEntries; i++ {
-		b.add(l.entries[i].Source(), l.entries[i].Origin)
+	if source, ok := b.set.Range(field, document.Text(text)); ok && !b.add(source, field) {
+		b.set.Report(finding.InvalidEntry, field, "the rule applies only to %s; give %s a rule of its own", b.family, source)
 	}
+}
+
+// reportName reports an entry that is a group's name, or nearly a list's, and says whether it did.
+func (b ruleBuilder) reportName(field, text string) bool {
+	nearest, distance := spec.Nearest(text, []string{"sshAccess", "kubernetesAPIAccess", "nodePortAccess"})
+	switch {
+	case distance <= 3:
+		b.set.Report(finding.InvalidEntry, field, "%q is not an access list; did you mean %s?", text, nearest)
+	case b.set.groups[text] != nil:
+		b.set.Report(finding.InvalidEntry, field, "%q is a group; name it in fromGroups or toGroups", text)
+	default:
+		return false
+	}
+	return true
+}
+
+func (b ruleBuilder) addList(l *accessList) {
+	l.used = true
+	if len(l.entries) == 0 {
+		b.set.rules++ // Its port costs as much as a rule.
+	}
+	for _, family := range rule.Families {
+		if entries, ok := l.entries[family]; ok {
+			b.addAll(entries, rule.Origin{Field: l.field, Reason: strings.TrimPrefix(l.field, "spec.")})
+		}
+	}
+
 	port := plan.Port{Traffic: b.base.Traffic, List: l.list, Field: l.field}
-	if claim := &b.group.claim; !b.base.Egress && port.Traffic.Protocol.HasPorts() && len(claim.Watched) <= spec.MaxPortRanges && !slices.Contains(claim.Watched, port) {
-		claim.Watched = append(claim.Watched, port)
+	if !b.base.Egress && port.Traffic.Protocol.HasPorts() && !b.group.watched[port] {
+		b.group.watched[port] = true
+		b.group.claim.Watched = append(b.group.claim.Watched, port)
 	}
 }
 
@@ -165,7 +198,7 @@ func (b ruleBuilder) addGroup(field, name string) {
 		b.set.Report(finding.InvalidEntry, field, "a shared group can refer only to shared groups, and %q is this set's own", name)
 	default:
 		for _, family := range rule.Families {
-			b.add(rule.Source{Kind: rule.Group, Name: other.name, Family: family}, rule.Origin{Field: field, Reason: "in the set"})
+			b.add(rule.Source{Kind: rule.Group, Name: other.name, Family: family}, field)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
 // peers holds the sets of one input that use the same cloud.
@@ -28,7 +29,7 @@ func (p *peers) add(s *set) {
 			continue
 		}
 		p.sharing[g.name] = append(p.sharing[g.name], s)
-		if first := p.sharing[g.name][0]; first.groups[g.name].digest() != g.digest() {
+		if first := p.sharing[g.name][0]; first != s && first.groups[g.name].digest() != g.digest() {
 			for _, pair := range [][2]*set{{s, first}, {first, s}} {
 				pair[0].Report(finding.InvalidEntry, pair[0].groups[g.name].field, "set %s defines shared group %s differently; make the two agree", pair[1].Name, g.name)
 			}
@@ -38,8 +39,9 @@ func (p *peers) add(s *set) {
 
 // digest is equal for groups that filter alike.
 func (g *group) digest() string {
-	lines := make([]string, len(g.claim.Desired))
-	for i, r := range g.claim.Desired {
+	rules := rule.Expand(g.claim.Desired)
+	lines := make([]string, len(rules))
+	for i, r := range rules {
 		source := r.Source()
 		lines[i] = fmt.Sprintf("%t %d %d %d %s %s %d", r.Egress, r.Protocol, r.Ports.From, r.Ports.To, source.Prefix, source.Name, source.Family)
 	}

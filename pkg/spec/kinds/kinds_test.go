@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
@@ -166,23 +167,23 @@ func TestLastAppliedVersion1(t *testing.T) {
 	for line := range strings.Lines(readFile(t, "testdata/last-applied-v1.txt")) {
 		name, stored, _ := strings.Cut(strings.TrimSpace(line), " ")
 		clusters, _ := read(sample(t, name))
-		targets, err := spec.DecodeApplied(stored)
+		applied, err := spec.DecodeApplied(stored)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, claim := range clusters[0].Cluster.Intent {
-			matched := 0
-			for _, target := range targets {
-				for _, r := range target.Rules {
-					for _, want := range claim.Desired {
+			matched, desired := 0, rule.Expand(claim.Desired)
+			for _, target := range applied.Targets {
+				for _, r := range rule.Expand(target.Rules) {
+					for _, want := range desired {
 						if target.Name == claim.Target.Name && r.Name == want.Name && r.Same(&want) {
 							matched++
 						}
 					}
 				}
 			}
-			if matched != len(claim.Desired) {
-				t.Errorf("%s: %d of the %d rules of %s were read", name, matched, len(claim.Desired), claim.Target.Name)
+			if matched != len(desired) {
+				t.Errorf("%s: %d of the %d rules of %s were read", name, matched, len(desired), claim.Target.Name)
 			}
 		}
 	}
@@ -213,7 +214,7 @@ func FuzzRead(f *testing.F) {
 			if spec.Invalid(c.Object, c.Findings) != nil {
 				continue
 			}
-			applied, err := c.Applied()
+			applied, err := c.Applied(time.Now())
 			if _, errBack := spec.DecodeApplied(applied); cmp.Or(err, errBack) != nil {
 				t.Errorf("%s: %v", applied, cmp.Or(err, errBack))
 			}

@@ -104,7 +104,7 @@ func (c *cluster) read(members *membership) error {
 	c.Intent = make([]plan.Claim, len(plan.Lists))
 	for i, l := range c.lists() {
 		c.Intent[i].Target = &rule.Target{Ref: rule.GroupRef(string(l.list))}
-		c.place(&c.Intent[i], l, true, c.traffic(l)...)
+		c.intend(&c.Intent[i], l)
 	}
 	if o.Applied != nil {
 		c.readLastLive(o.Applied)
@@ -142,6 +142,24 @@ func (c *cluster) traffic(l *accessList) []rule.Traffic {
 	case plan.NodePorts:
 	}
 	return []rule.Traffic{{Protocol: rule.TCP, Ports: c.nodePortRange}, {Protocol: rule.UDP, Ports: c.nodePortRange}}
+}
+
+// intend makes a claim of the intent ask for a list, which all its ports share.
+func (c *cluster) intend(claim *plan.Claim, l *accessList) {
+	list := rule.List{Sources: make([]rule.Source, 0, len(l.entries)), Fields: make([]string, 0, len(l.entries))}
+	for _, e := range l.entries {
+		list.Add(e.source, e.field)
+	}
+
+	claim.Desired = nil
+	claim.Watched = nil
+	for _, traffic := range c.traffic(l) {
+		claim.Watched = append(claim.Watched, plan.Port{Traffic: traffic, List: l.list, Field: l.field})
+		if len(l.entries) > 0 {
+			r := rule.Rule{Traffic: traffic, Origin: rule.Origin{Field: l.field}}
+			claim.Desired = append(claim.Desired, r.ForList(list))
+		}
+	}
 }
 
 // place gives a list its slots in a claim. They exist even if the list is not there today, and must then be empty.

@@ -33,7 +33,7 @@ func newOpenStack(c *cluster) *openStack {
 	}
 	if o.listenerOnly() {
 		i := slices.IndexFunc(c.Intent, func(claim plan.Claim) bool { return claim.Target.Name == string(plan.API) })
-		c.Intent[i].Desired = slices.DeleteFunc(c.Intent[i].Desired, func(r rule.Rule) bool { return r.Source().Family != rule.IPv4 })
+		c.intend(&c.Intent[i], c.api.only(rule.IPv4))
 	}
 	return o
 }
