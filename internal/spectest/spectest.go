@@ -78,7 +78,17 @@ func (c Case) Changes(t *testing.T, reader spec.Reader) ([]plan.Change, error) {
 // Read returns the one cluster in a YAML text. It ends the test unless the cluster is valid.
 func Read(t *testing.T, reader spec.Reader, text string) *spec.Cluster {
 	t.Helper()
-	objects, err := document.Parse(strings.NewReader(text), "cluster.yaml", document.File)
+	cluster := readFrom(t, reader, text, document.File)
+	if err := spec.Invalid(cluster.Object, cluster.Findings); err != nil {
+		t.Fatal(err)
+	}
+	return cluster
+}
+
+// readFrom returns the one cluster in a YAML text, which may have invalid entries.
+func readFrom(t *testing.T, reader spec.Reader, text string, place document.Place) *spec.Cluster {
+	t.Helper()
+	objects, err := document.Parse(strings.NewReader(text), "cluster.yaml", place)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,12 +99,7 @@ func Read(t *testing.T, reader spec.Reader, text string) *spec.Cluster {
 	if err := readings[0].Err; err != nil {
 		t.Fatal(err)
 	}
-
-	cluster := readings[0].Cluster
-	if err := spec.Invalid(cluster.Object, cluster.Findings); err != nil {
-		t.Fatal(err)
-	}
-	return cluster
+	return readings[0].Cluster
 }
 
 // Line renders a change. It starts with + for an addition, ~ for an update or - for a removal, and goes on like one

@@ -2,7 +2,6 @@
 package capz
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,14 +29,15 @@ const (
 const (
 	rulesAnnotation = "sigs.k8s.io/cluster-api-provider-azure-last-applied-security-rules"
 	ownedTagPrefix  = "sigs.k8s.io_cluster-api-provider-azure_cluster_"
-	defaultAPIPort  = 6443
 )
 
 type cluster struct {
 	spec.Defaults
 	spec.Draft
 	apiPort int
-	network network
+	// apiPortUnsure means that apiPort is a guess, and that some rule may be for the real port.
+	apiPortUnsure bool
+	network       network
 	// roles holds the names of each role's groups.
 	roles map[string][]string
 	// remembered is CAPZ's annotation: the names, by group, of the rules that it would delete. It is nil without one.
@@ -81,7 +81,6 @@ func (c *cluster) read(owners clusterapi.Owners) error {
 	if err != nil {
 		return err
 	}
-	c.apiPort = cmp.Or(owner.APIPort, defaultAPIPort)
 	c.Account.Subscription, c.Account.Environment = string(s.SubscriptionID), s.AzureEnvironment
 	if text, ok := c.Object.Annotation(rulesAnnotation); ok && json.Unmarshal([]byte(text), &c.remembered) != nil {
 		c.remembered = map[string]map[string]string{} // as CAPZ reads it
@@ -106,6 +105,9 @@ func (c *cluster) read(owners clusterapi.Owners) error {
 			field = document.Index(field, i) + ".securityGroup.securityRules"
 		}
 		in := subnet.SecurityGroup.SecurityRules
+		if i == controlPlane {
+			c.findAPIPort(owner, s.ControlPlaneEndpoint.Port, field, in)
+		}
 		var rules []rule.Rule
 		for j := range in {
 			if r, ok := c.readRule(document.Index(field, j), in[j]); ok {

@@ -9,11 +9,14 @@ import (
 )
 
 type clusterSpec struct {
-	SubscriptionID      document.Text `json:"subscriptionID"`
-	AzureEnvironment    string        `json:"azureEnvironment"`
-	ResourceGroup       document.Text `json:"resourceGroup"`
-	ControlPlaneEnabled *bool         `json:"controlPlaneEnabled"`
-	NetworkSpec         struct {
+	SubscriptionID       document.Text `json:"subscriptionID"`
+	AzureEnvironment     string        `json:"azureEnvironment"`
+	ResourceGroup        document.Text `json:"resourceGroup"`
+	ControlPlaneEnabled  *bool         `json:"controlPlaneEnabled"`
+	ControlPlaneEndpoint struct {
+		Port int `json:"port"`
+	} `json:"controlPlaneEndpoint"`
+	NetworkSpec struct {
 		Vnet struct {
 			ID            string                   `json:"id"`
 			Name          document.Text            `json:"name"`

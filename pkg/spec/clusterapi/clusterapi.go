@@ -12,6 +12,9 @@ import (
 // Group is the API group of Cluster API's own Cluster.
 const Group = "cluster.x-k8s.io"
 
+// DefaultAPIPort is the API's port unless the Cluster sets another.
+const DefaultAPIPort = 6443
+
 // Resource is the Cluster, as needed beside a provider's kind.
 func Resource(providerKind string) spec.Resource {
 	return spec.Resource{
@@ -27,7 +30,23 @@ type Owner struct {
 	Paused bool
 	// APIPort is 0 unless the Cluster sets it.
 	APIPort int
-	err     error
+	// Found means that the Cluster itself is in the input.
+	Found bool
+	err   error
+}
+
+// Port returns the API's port. With no Cluster in the input, that is the port of the provider's controlPlaneEndpoint,
+// which is 0 until its controller fills it in.
+func (o Owner) Port(endpoint int) int {
+	if o.Found {
+		return cmp.Or(o.APIPort, DefaultAPIPort)
+	}
+	return endpoint
+}
+
+type reference struct {
+	Kind string        `json:"kind"`
+	Name document.Text `json:"name"`
 }
 
 type ownerKey struct{ namespace, kind, name string }
@@ -35,7 +54,7 @@ type ownerKey struct{ namespace, kind, name string }
 // Owners indexes the Cluster API Clusters of the input.
 type Owners map[ownerKey]Owner
 
-// FindOwners indexes each Cluster by its own name and by the object that it refers to.
+// FindOwners indexes each Cluster by its own name and by the objects that it refers to.
 func FindOwners(objects []*document.Object) Owners {
 	owners := Owners{}
 	for _, o := range objects {
@@ -47,18 +66,18 @@ func FindOwners(objects []*document.Object) Owners {
 			ClusterNetwork struct {
 				APIServerPort int `json:"apiServerPort"`
 			} `json:"clusterNetwork"`
-			InfrastructureRef struct {
-				Kind string        `json:"kind"`
-				Name document.Text `json:"name"`
-			} `json:"infrastructureRef"`
+			InfrastructureRef reference `json:"infrastructureRef"`
+			ControlPlaneRef   reference `json:"controlPlaneRef"`
 		}
 		err := o.Err
 		if len(o.Spec) > 0 {
 			err = o.DecodeSpec(&s)
 		}
-		owner := Owner{Name: o.Name(), Paused: s.Paused, APIPort: s.ClusterNetwork.APIServerPort, err: err}
+		owner := Owner{Name: o.Name(), Paused: s.Paused, APIPort: s.ClusterNetwork.APIServerPort, Found: true, err: err}
 		owners[ownerKey{namespace(o), o.Kind, o.Name()}] = owner
-		owners[ownerKey{namespace(o), s.InfrastructureRef.Kind, string(s.InfrastructureRef.Name)}] = owner
+		for _, ref := range []reference{s.InfrastructureRef, s.ControlPlaneRef} {
+			owners[ownerKey{namespace(o), ref.Kind, string(ref.Name)}] = owner
+		}
 	}
 	return owners
 }
