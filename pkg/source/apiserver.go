@@ -58,6 +58,7 @@ func NewAPIServer(config *rest.Config) (*APIServer, error) {
 // List returns the objects of the resources that the server has, in a namespace or, with "", in all.
 //
 // A kind of cluster that the user may not list is an error, unless every one of the names was found without it.
+// A kind that is only checked offline is never needed, so failing to list it is no error.
 func (s *APIServer) List(ctx context.Context, resources []spec.Resource, namespace string, names []string) ([]*document.Object, error) {
 	var served metav1.APIGroupList
 	if err := s.discovery.Get().AbsPath("/apis").Do(ctx).Into(&served); err != nil {
@@ -76,7 +77,9 @@ func (s *APIServer) List(ctx context.Context, resources []spec.Resource, namespa
 
 	var clusters []*document.Object
 	for i, resource := range resources {
-		if resource.For == nil {
+		if resource.CheckOnly != "" {
+			errs[i] = nil
+		} else if resource.For == nil {
 			clusters = append(clusters, lists[i]...)
 		}
 	}

@@ -29,6 +29,8 @@ type Files struct {
 	Recursive bool
 	Stdin     io.Reader
 
+	// forCloud means that the clusters which are only checked offline will be left out, so their files may be broken.
+	forCloud bool
 	// streams holds what came from standard input and from pipes, which give it only once.
 	streams map[string][]byte
 	mu      sync.Mutex
@@ -118,6 +120,9 @@ func (f *Files) Read(names []string) (Found, error) {
 	for _, file := range files {
 		if file.err == nil {
 			objects = append(objects, found.sort(file)...)
+		} else if reason := file.glance.CheckOnly(); f.forCloud && !file.named && reason != "" {
+			left := NotChecked{Location: file.location(), Reason: reason}
+			found.Skipped.NotChecked = append(found.Skipped.NotChecked, left)
 		} else {
 			broken = append(broken, file)
 		}

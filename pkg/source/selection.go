@@ -43,8 +43,10 @@ type Selection struct {
 	server *APIServer
 }
 
-// Load returns the selected clusters. It is an error if there are none.
+// Load returns the selected clusters. It is an error if there are none, unless some were left out
+// because they are only checked offline.
 func (s *Selection) Load(ctx context.Context) ([]spec.Reading, error) {
+	s.Skipped = Skipped{}
 	all, where, err := s.readAll(ctx)
 	if err != nil {
 		return nil, err
@@ -54,18 +56,37 @@ func (s *Selection) Load(ctx context.Context) ([]spec.Reading, error) {
 		return nil, BrokenFiles(all)
 	}
 	selected := slices.DeleteFunc(slices.Clone(all), func(r spec.Reading) bool { return !s.takes(r.Cluster) })
+	selected, checkOnly := s.setAside(selected)
 	for _, name := range s.Names {
 		if !slices.ContainsFunc(selected, func(r spec.Reading) bool { return r.Cluster.Named(name) }) {
-			return nil, errors.Join(s.notFound(name, where), BrokenFiles(all))
+			return nil, errors.Join(s.notFound(name, where, checkOnly), BrokenFiles(all))
 		}
 	}
 	switch {
-	case len(selected) > 0:
+	case len(selected) > 0 || len(checkOnly) > 0:
 		return selected, nil
 	case len(all) > 0:
 		return nil, fmt.Errorf("no cluster in %s has the labels %s", where, s.Labels)
 	}
 	return nil, NoCluster(where, s.Skipped)
+}
+
+// setAside takes out the clusters that are only checked offline, and names them as not checked.
+func (s *Selection) setAside(readings []spec.Reading) (rest []spec.Reading, checkOnly []*spec.Cluster) {
+	for _, r := range readings {
+		if kinds.CheckOnly(r.Cluster.Object) == "" {
+			rest = append(rest, r)
+			continue
+		}
+		checkOnly = append(checkOnly, r.Cluster)
+		s.Skipped.NotChecked = append(s.Skipped.NotChecked, notChecked(r.Cluster))
+	}
+	return rest, checkOnly
+}
+
+func notChecked(c *spec.Cluster) NotChecked {
+	o := c.Object
+	return NotChecked{Kind: o.Kind, Name: c.Ref().FullName(), Location: o.Location, Reason: kinds.CheckOnly(o)}
 }
 
 func (s *Selection) takes(c *spec.Cluster) bool {
@@ -94,7 +115,12 @@ func NoCluster(where string, skipped Skipped) error {
 	return errors.Join(errs...)
 }
 
-func (s *Selection) notFound(name, where string) error {
+func (s *Selection) notFound(name, where string, checkOnly []*spec.Cluster) error {
+	for _, c := range checkOnly {
+		if c.Named(name) {
+			return fmt.Errorf("not checked: %s", notChecked(c))
+		}
+	}
 	for _, n := range s.Skipped.NotChecked {
 		if n.Name == name {
 			return fmt.Errorf("not checked: %s", n)
@@ -123,6 +149,7 @@ func (s *Selection) Available(ctx context.Context) ([]string, error) {
 		return s.store.Names(ctx)
 	}
 	all, _, err := s.readAll(ctx)
+	all, _ = s.setAside(all)
 	names := make([]string, len(all))
 	for i, r := range all {
 		names[i] = r.Cluster.Name
@@ -133,6 +160,7 @@ func (s *Selection) Available(ctx context.Context) ([]string, error) {
 // readAll returns the clusters that may be meant, and names the place for messages.
 func (s *Selection) readAll(ctx context.Context) (readings []spec.Reading, where string, err error) {
 	if s.Files.Paths != nil {
+		s.Files.forCloud = true
 		found, err := s.Files.Read(s.Names)
 		s.Skipped = found.Skipped
 		for _, r := range found.Readings {

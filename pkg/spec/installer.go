@@ -24,6 +24,9 @@ type Resource struct {
 	Versions, Outdated []string
 	// Template marks a kind that stands for no live cluster, and so is not listed from an API server.
 	Template bool
+	// CheckOnly says why the commands that need the cloud leave this kind alone, if they do. They name its clusters
+	// as not checked.
+	CheckOnly string
 	// For names the kinds that need this one beside them. It is empty for a kind that is a cluster itself.
 	For []string
 }

@@ -19,6 +19,20 @@ type Glance struct {
 	Resources []spec.Resource
 }
 
+// CheckOnly says why the file's clusters are judged only offline, if that goes for all that it may hold.
+func (g Glance) CheckOnly() string {
+	reason := ""
+	for _, r := range g.Resources {
+		switch {
+		case r.CheckOnly != "":
+			reason = r.CheckOnly
+		case r.For == nil:
+			return ""
+		}
+	}
+	return reason
+}
+
 // GlanceAt looks at the values of apiVersion and kind in each document of a text.
 func GlanceAt(text []byte) Glance {
 	var g Glance

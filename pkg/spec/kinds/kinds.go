@@ -8,13 +8,14 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
+	"secgroups.dev/kubectl-secgroups/pkg/spec/capa"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/capo"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/capz"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/groupset"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kops"
 )
 
-var readers = []spec.Reader{kops.Reader, capz.Reader, capo.Reader, groupset.Reader}
+var readers = []spec.Reader{kops.Reader, capz.Reader, capo.Reader, capa.Reader, groupset.Reader}
 
 // Resources lists what to read from an API server.
 func Resources() []spec.Resource {

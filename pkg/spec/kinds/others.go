@@ -33,6 +33,12 @@ func IsPart(o *document.Object) bool {
 	return ok && r.For != nil
 }
 
+// CheckOnly says why an object is judged only offline. It returns "" for any other object.
+func CheckOnly(o *document.Object) string {
+	r, _ := resourceOf(o)
+	return r.CheckOnly
+}
+
 // Unreadable says why we cannot judge an object that is a cluster. It returns "" for any other object.
 func Unreadable(o *document.Object) string {
 	r, ok := resourceOf(o)
@@ -55,11 +61,21 @@ func Misspelt(o *document.Object) error {
 		if kindOff == 0 && o.APIVersion == "" && len(o.Spec) > 0 {
 			return o.Errorf("apiVersion", "missing; did you mean %s in %s/%s?", r.Kind, r.Group, r.Versions[0])
 		}
+		if kindOff > 0 && clusterapi.IsProviderCluster(o) && hasShortProvider(r.Kind) {
+			continue
+		}
 		if o.Kind == "" && groupOff == 0 || kindOff+groupOff <= maxSlips {
 			return o.Errorf("kind", "unknown kind %q in %q; did you mean %s in %s/%s?", o.Kind, o.APIVersion, r.Kind, r.Group, r.Versions[0])
 		}
 	}
 	return nil
+}
+
+// hasShortProvider reports whether a kind starts with so short an abbreviation that a few slips in it spell another
+// provider's kind.
+func hasShortProvider(kind string) bool {
+	provider, _, _ := strings.Cut(kind, "Cluster")
+	return provider != "" && len(provider) <= maxSlips+1
 }
 
 func slips(typed, right string) int {
