@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 )
 
@@ -12,8 +11,6 @@ func TestCAPAInAFleet(t *testing.T) {
 	o, k := newOpenStack(t), newKube(t)
 	o.addFleet(1)
 	u := k.joins(o.user)
-	u.apply(0, fmt.Sprintf(openCRD, "awscluster", "infrastructure.cluster.x-k8s.io", "AWSCluster", "v1beta2"))
-	u.kubectl(0, "wait", "--for=condition=Established", "crd", "--all")
 	u.apply(0, "apiVersion: infrastructure.cluster.x-k8s.io/v1beta2\nkind: AWSCluster\nmetadata: {name: eu}\nspec: {}\n")
 	u.run(0, "diff", "-A").says("not checked: ", "AWSCluster eu: CAPA")
 	u.run(2, "diff", "eu").says("not checked: ", "AWSCluster eu: CAPA")

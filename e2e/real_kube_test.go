@@ -21,12 +21,16 @@ type kube struct {
 	kubeconfig, auditLog string
 }
 
-// crds lists the kinds that we read, with their versions and their upstream definitions.
+// crds lists the kinds that we read, with their versions and their upstream definitions, if those are at hand.
 var crds = []struct{ group, kind, version, upstream string }{
 	{"kops.k8s.io", "Cluster", "v1alpha2", "kops/crds/kops.k8s.io_clusters.yaml"},
 	{"kops.k8s.io", "InstanceGroup", "v1alpha2", "kops/crds/kops.k8s.io_instancegroups.yaml"},
 	{"infrastructure.cluster.x-k8s.io", "AzureCluster", "v1beta1", "capz/infrastructure.cluster.x-k8s.io_azureclusters.yaml"},
 	{"infrastructure.cluster.x-k8s.io", "OpenStackCluster", "v1beta2", "capo/infrastructure.cluster.x-k8s.io_openstackclusters.yaml"},
+	{"infrastructure.cluster.x-k8s.io", "AWSCluster", "v1beta2", "capa/infrastructure.cluster.x-k8s.io_awsclusters.yaml"},
+	{"infrastructure.cluster.x-k8s.io", "OpenStackClusterTemplate", "v1beta2", ""},
+	{"infrastructure.cluster.x-k8s.io", "AWSClusterTemplate", "v1beta2", ""},
+	{"controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", "v1beta2", ""},
 }
 
 // openCRD stands in for an upstream definition that is not at hand. It accepts any field.
@@ -63,7 +67,7 @@ func newKube(t testing.TB) *kube {
 	all := ""
 	for _, crd := range crds {
 		text := fmt.Sprintf(openCRD, strings.ToLower(crd.kind), crd.group, crd.kind, crd.version)
-		if os.Getenv("SECGROUPS_DATA") != "" {
+		if os.Getenv("SECGROUPS_DATA") != "" && crd.upstream != "" {
 			text = readFile(t, upstream(t, crd.upstream))
 		}
 		all += "---\n" + replace(t, text, "  annotations:\n", "  annotations:\n    api-approved.kubernetes.io: unapproved\n")

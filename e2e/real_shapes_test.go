@@ -39,6 +39,10 @@ func shapes() []shape {
 	return []shape{
 		{"Ranges in kOps's lists", 12_000, func(n, shift int) string { return public(both(other(n, shift)...)) }},
 		{"Ranges in CAPO's list", 24_000, func(n, shift int) string { return capoSpec(lists{api: other(n, shift)}) }},
+		{"Ranges in CAPA's node-port list", 24_000, func(n, shift int) string {
+			return "{apiVersion: infrastructure.cluster.x-k8s.io/v1beta2, kind: AWSCluster, metadata: {name: a}, " +
+				"spec: {network: {nodePortIngressRuleCidrBlocks: " + flowList(other(n, shift)) + "}}}"
+		}},
 		{"Ranges in a list on 50 ports", 1000, func(n, shift int) string {
 			return groupOf(other(n, shift), 50, func(i int) (string, []string) { return fmt.Sprint(1 + i), theList })
 		}},
