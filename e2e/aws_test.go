@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/ec2"
 	"github.com/aws/aws-sdk-go-v2/service/ec2/types"
@@ -23,6 +24,7 @@ import (
 	elbv2types "github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2/types"
 
 	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
+	awscloud "secgroups.dev/kubectl-secgroups/pkg/cloud/aws"
 )
 
 // amazon sets a VPC up, in the simulator or in moto, and reads it back. Its user reaches it through the proxy.
@@ -41,8 +43,15 @@ type amazon struct {
 
 const awsRegion = "us-east-1"
 
+// awsConfig is for a test's own calls. None is retried, since a second try would make a twin or hide the first error.
 func awsConfig(endpoint string) aws.Config {
-	return aws.Config{Region: awsRegion, BaseEndpoint: &endpoint, Credentials: credentials.NewStaticCredentialsProvider("test", "aws-secret-key", "")}
+	return aws.Config{
+		Region:           awsRegion,
+		BaseEndpoint:     &endpoint,
+		Credentials:      credentials.NewStaticCredentialsProvider("test", "aws-secret-key", ""),
+		HTTPClient:       awscloud.SteadyClient{HTTPClient: awshttp.NewBuildableClient()},
+		RetryMaxAttempts: 1,
+	}
 }
 
 func awsEnv(endpoint string) []string {

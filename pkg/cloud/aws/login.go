@@ -74,6 +74,8 @@ func (l Login) Config(ctx context.Context, more ...func(*config.LoadOptions) err
 	if secret.InURL(aws.ToString(cfg.BaseEndpoint)) {
 		return cfg, errors.New("the AWS profile's endpoint_url has a user, a password or a query; remove it")
 	}
+	// The SDK can add AWS_CA_BUNDLE only to a client of its own type, so we wrap it after loading.
+	cfg.HTTPClient = SteadyClient{cfg.HTTPClient}
 	stsEndpoint = sts.NewFromConfig(cfg).Options().BaseEndpoint
 
 	if needsCode {
