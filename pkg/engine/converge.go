@@ -30,7 +30,10 @@ type writing struct {
 	sent     []plan.Change
 	progress *plan.Progress
 
-	rounds int
+	// rounds counts the rounds, and stalls those of them that got nowhere.
+	rounds, stalls int
+	// behind is set if the last read did not show a change that was made.
+	behind bool
 	// retry holds why the last round got nowhere, and obstacle a write that will fail again unless something has changed.
 	retry, obstacle error
 	// ending is set once the job only puts back rules that have vanished. It is the failure with which it then ends.
@@ -69,6 +72,7 @@ func (j *job) takeUp() {
 		j.outcomes = map[plan.Identity]Outcome{}
 		j.progress = plan.NewProgress()
 	}
+	j.behind = false
 	left := map[plan.Identity]bool{}
 	for _, c := range j.plan.Changes() {
 		id := c.Identity()
@@ -76,8 +80,9 @@ func (j *job) takeUp() {
 		if !known {
 			j.changes = append(j.changes, c)
 		}
-		if outcome == Done && j.retry == nil {
-			j.retry = errors.New("a change that was made does not show")
+		if outcome == Done {
+			j.behind = true
+			j.retry = cmp.Or(j.retry, errors.New("a change that was made does not show"))
 		}
 		left[id] = true
 		j.outcomes[id] = NotDone
@@ -119,7 +124,7 @@ func (p *pass) review(ctx context.Context, a *account, active []*job, wait backo
 	if len(active) == 0 {
 		return nil
 	}
-	if slices.ContainsFunc(active, func(j *job) bool { return j.retry != nil }) {
+	if slices.ContainsFunc(active, (*job).needsTime) {
 		select {
 		case <-ctx.Done():
 		case <-time.After(wait.NextBackOff()):
@@ -161,6 +166,9 @@ func (p *pass) review(ctx context.Context, a *account, active []*job, wait backo
 	return slices.DeleteFunc(active, func(j *job) bool { return !j.runnable() })
 }
 
+// needsTime reports whether to wait before the next read. Putting rules back does not wait for reads that lag.
+func (j *job) needsTime() bool { return j.retry != nil || j.behind && j.ending == nil }
+
 // goesOn reports whether to read again after a round. A job whose write failed does so once more if it has removed
 // something, since another writer may have removed the rest.
 func (j *job) goesOn() bool {
@@ -176,6 +184,9 @@ func (j *job) chooseNext(written plan.Plan) {
 		j.ending = anotherWriter
 	}
 	j.takeUp()
+	if j.retry != nil {
+		j.stalls++
+	}
 	if j.ending == nil && j.obstacle != nil && j.plan.Repeats(written) {
 		j.ending = failure(WriteFailed, j.obstacle)
 	}
@@ -202,9 +213,13 @@ func (j *job) endIfStuck() {
 	case j.ending != nil && (!j.runnable() || j.rounds >= maxRounds+spareRounds):
 		j.failure = j.ending
 	case j.ending != nil || !j.runnable() || j.rounds < maxRounds:
-	case j.retry != nil:
+	case j.retry != nil && !j.hasFought():
 		j.failure = failure(WriteFailed, fmt.Errorf("gave up after %d tries: %w", j.rounds, j.retry))
 	default:
 		j.failure = failure(AnotherWriter, fmt.Errorf("gave up after %d tries: another writer keeps changing the rules", j.rounds))
 	}
 }
+
+// hasFought reports whether the rounds went to another writer: a change was undone, or most rounds did their work and
+// still left more. The last round alone cannot tell, since in a fight any round may meet a conflict.
+func (j *job) hasFought() bool { return j.progress.WasUndone() || j.stalls <= j.rounds/2 }

@@ -16,6 +16,8 @@ type Progress struct {
 	// removedIDs holds the different IDs under which we have removed each rule.
 	removedIDs map[ruleAt][]string
 	planned    map[Identity]bool
+	// made counts how often the cloud has carried out each change that isProof accepts.
+	made map[Identity]int
 }
 
 type ruleAt struct {
@@ -31,6 +33,7 @@ func NewProgress() *Progress {
 		removed:    map[string][]rule.Rule{},
 		removedIDs: map[ruleAt][]string{},
 		planned:    map[Identity]bool{},
+		made:       map[Identity]int{},
 	}
 }
 
@@ -58,7 +61,26 @@ func (p *Progress) Wrote(changes []Change) {
 		if c.Kind == AddRule || c.Kind == UpdateRule {
 			p.written[ruleAt{c.Target.ID, c.After.Key()}] = true
 		}
+		if isProof(c) {
+			p.made[c.Identity()]++
+		}
 	}
+}
+
+// isProof reports whether having to make a change again proves that it was undone, and not that reads lag. A cloud
+// refuses to add a rule that it has, and a whole write returns only once it shows. A removal by ID succeeds either way.
+func isProof(c Change) bool {
+	return c.Kind.OfRule() && !c.Duplicate && (c.Kind == AddRule || c.Target.WrittenWhole)
+}
+
+// WasUndone reports whether someone has undone one of our changes, so that we had to make it again.
+func (p *Progress) WasUndone() bool {
+	for _, times := range p.made {
+		if times > 1 {
+			return true
+		}
+	}
+	return false
 }
 
 // Sent notes changes that the cloud may have carried out.
@@ -91,16 +113,22 @@ func (p *Progress) Contested(next Plan) bool {
 		if (c.Kind == RemoveRule || c.Kind == UpdateRule) && !c.Duplicate && !p.planned[c.Identity()] {
 			appeared = true
 		}
-		if c.Kind == RemoveRule && !c.Duplicate && p.keepsComingBack(c) {
+		if p.keepsComingBack(c) {
 			return true
 		}
 	}
 	return missing && appeared
 }
 
-// keepsComingBack reports whether we have twice removed a rule that is there again. A read that only lags would show it
-// under an ID that we have removed.
+// keepsComingBack reports whether we have made a change several times, and it is needed again.
 func (p *Progress) keepsComingBack(c Change) bool {
+	if isProof(c) {
+		return p.made[c.Identity()] >= 3
+	}
+	if c.Kind != RemoveRule || c.Duplicate {
+		return false
+	}
+	// A read that only lags would show the rule under an ID that we have removed.
 	ids := p.removedIDs[ruleAt{c.Target.ID, c.Before.Key()}]
 	return len(ids) >= 2 && !slices.Contains(ids, c.Before.ID)
 }
