@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
-	"runtime"
 	"strings"
 	"sync"
 
@@ -33,11 +31,7 @@ func askMFACode(ctx context.Context, errOut io.Writer, device string) (string, e
 	if !isTerminal(errOut) {
 		return "", errNoTerminalForCode
 	}
-	path := "/dev/tty"
-	if runtime.GOOS == "windows" {
-		path = "CONIN$"
-	}
-	keyboard, err := os.Open(path)
+	keyboard, err := openKeyboard()
 	if err != nil {
 		return "", errNoTerminalForCode
 	}
@@ -45,8 +39,7 @@ func askMFACode(ctx context.Context, errOut io.Writer, device string) (string, e
 
 	prompting.Lock()
 	defer prompting.Unlock()
-	const clearProgress = "\r\x1b[K"
-	fmt.Fprintf(errOut, "%sMFA code for %s: ", clearProgress, finding.Printable(device))
+	fmt.Fprintf(errOut, "%sMFA code for %s: ", clearLine, finding.Printable(device))
 	// An interrupt ends the read. The caller does not wait for that, so this need not work on every system.
 	stop := context.AfterFunc(ctx, func() { _ = keyboard.Close() })
 	defer stop()

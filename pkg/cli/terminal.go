@@ -20,12 +20,23 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/report"
 )
 
+// clearLine erases the line that the cursor is on.
+const clearLine = "\r\x1b[K"
+
 func isTerminal(stream any) bool {
 	f, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
 }
 
 func warn(s streams, format string, args ...any) { report.Line(s.ErrOut, "Warning: "+format, args...) }
+
+// openKeyboard opens the process's terminal for reading, wherever standard input leads.
+func openKeyboard() (*os.File, error) {
+	if runtime.GOOS == "windows" {
+		return os.Open("CONIN$")
+	}
+	return os.Open("/dev/tty")
+}
 
 // openTerminal returns where answers are typed, or nil if no one is there. If the specs came through a pipe, that is
 // the terminal on which the question shows.
@@ -36,11 +47,7 @@ func openTerminal(s streams, stdinIsUsed bool) (in io.Reader, release func()) {
 	if !stdinIsUsed || !isTerminal(s.ErrOut) {
 		return nil, func() {}
 	}
-	name := "/dev/tty"
-	if runtime.GOOS == "windows" {
-		name = "CONIN$"
-	}
-	terminal, err := os.Open(name)
+	terminal, err := openKeyboard()
 	if err != nil {
 		return nil, func() {}
 	}
@@ -79,10 +86,7 @@ func (p *progress) start(w io.Writer, what string, total int) {
 	if !isTerminal(w) {
 		return
 	}
-	const (
-		tick      = 500 * time.Millisecond
-		clearLine = "\r\x1b[K"
-	)
+	const tick = 500 * time.Millisecond
 	stop := make(chan struct{})
 	var wg sync.WaitGroup
 	wg.Go(func() {

@@ -123,13 +123,11 @@ func (l *Layout) AddBeside(s *cloud.Snapshot, listener *rule.Target, port plan.P
 	}
 }
 
-// OverridingGroups returns a query for the groups that filter in place of some targets, which may be nil.
+// OverridingGroups returns a query for the groups that filter in place of some targets.
 func OverridingGroups(s *cloud.Snapshot, targets ...*rule.Target) cloud.Query {
 	var doors []*cloud.Door
 	for _, t := range targets {
-		if t != nil {
-			doors = append(doors, overridden(t))
-		}
+		doors = append(doors, overridden(t))
 	}
 	return s.Unseen(doors)
 }

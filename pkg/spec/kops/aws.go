@@ -47,8 +47,8 @@ func newAWS(c *cluster) *aws {
 
 func (c *aws) Query() cloud.Query {
 	q := cloud.Query{Hosts: c.hostFilters(), Balancers: true}
-	for _, prefix := range []string{"masters.", "nodes.", "bastion.", "api-elb.", "bastion-elb."} {
-		q.Targets = append(q.Targets, rule.GroupRef(prefix+c.Name))
+	for _, name := range append(c.hostGroupNames(), "api-elb."+c.Name, "bastion-elb."+c.Name) {
+		q.Targets = append(q.Targets, rule.GroupRef(name))
 	}
 	overrides := []string{c.balancer().SecurityGroupOverride}
 	q.Attached = slices.Concat(c.balancer().AdditionalGroups, c.network.Topology.Bastion.LoadBalancer.AdditionalGroups)
@@ -65,11 +65,16 @@ func (c *aws) Query() cloud.Query {
 	return q
 }
 
+// hostGroupNames returns the names of the groups that kOps makes for the cluster's hosts.
+func (c *aws) hostGroupNames() []string {
+	return []string{"masters." + c.Name, "nodes." + c.Name, "bastion." + c.Name}
+}
+
 // hostFilters finds the instances that kOps has tagged, and any other that carries one of the cluster's groups.
 func (c *aws) hostFilters() []cloud.HostFilter {
 	filters := []cloud.HostFilter{{By: cloud.ByTag, Value: clusterTag + "=" + c.Name}}
-	for _, prefix := range []string{"masters.", "nodes.", "bastion."} {
-		filters = append(filters, cloud.HostFilter{By: cloud.ByGroupName, Value: prefix + c.Name})
+	for _, name := range c.hostGroupNames() {
+		filters = append(filters, cloud.HostFilter{By: cloud.ByGroupName, Value: name})
 	}
 	return filters
 }
@@ -106,7 +111,7 @@ func (c *aws) otherBalancers(s *cloud.Snapshot, masters []*rule.Target) []*cloud
 func (c *aws) ofHosts(s *cloud.Snapshot, id string) bool {
 	t := s.ByID(id)
 	isOverride := slices.ContainsFunc(c.instanceGroups, func(ig instanceGroup) bool { return ig.SecurityGroupOverride == id })
-	return isOverride || t != nil && slices.Contains([]string{"masters." + c.Name, "nodes." + c.Name, "bastion." + c.Name}, t.Name)
+	return isOverride || t != nil && slices.Contains(c.hostGroupNames(), t.Name)
 }
 
 func (c *aws) isBalancer(b *cloud.Door, prefix string) bool {
