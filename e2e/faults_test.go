@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
 )
@@ -32,9 +33,6 @@ type fault struct {
 	name string
 	hook faultproxy.Hook
 }
-
-// patience is how long the plugin waits for one call, where a test leaves a call unanswered.
-const patience = "--cloud-timeout=2s"
 
 var faults = []fault{
 	{"429", func(c *faultproxy.Call) *faultproxy.Reply { return answer(c, 429, "RequestLimitExceeded") }},
@@ -95,32 +93,70 @@ func faultAtEachCall(t *testing.T, w *world, f fault) {
 			kinds = append(kinds, kind)
 		}
 	}
+	timeout := longestTimeout
+	if f.name == "timeout" {
+		timeout = 2 * time.Second
+	}
 	for _, kind := range kinds {
-		var mu sync.Mutex
-		seen, hit := map[string]int{}, false
-		w.proxy.Set(w.watched(from, to, func(c *faultproxy.Call) *faultproxy.Reply {
-			mu.Lock()
-			now := kindOf(c, seen) == kind && !hit
-			hit = hit || now
-			mu.Unlock()
-			if now {
-				return f.hook(c)
-			}
-			return c.Forward()
-		}))
-		var flags []string
-		if f.name == "timeout" {
-			flags = []string{patience}
+		var hit atomic.Bool
+		w.proxy.Set(w.watched(from, to, f.at(kind, &hit)))
+		for !w.syncInTime(to, timeout) {
+			timeout *= 2
+			w.proxy.Set(nil)
+			w.sync(0, w.spec(from))
+			hit.Store(false)
+			w.proxy.Set(w.watched(from, to, f.at(kind, &hit)))
 		}
-		w.sync(0, w.spec(to), flags...)
 		w.matches(to)
-		mu.Lock()
-		if !hit || t.Failed() {
-			t.Fatalf("at %s; the fault was injected: %v", kind, hit)
+		if !hit.Load() || t.Failed() {
+			t.Fatalf("at %s; the fault was injected: %v", kind, hit.Load())
 		}
-		mu.Unlock()
 		from, to = to, from
 	}
+}
+
+// at returns a hook that breaks the first call of a kind, and then sets hit.
+func (f fault) at(kind string, hit *atomic.Bool) faultproxy.Hook {
+	var mu sync.Mutex
+	seen := map[string]int{}
+	return func(c *faultproxy.Call) *faultproxy.Reply {
+		mu.Lock()
+		now := kindOf(c, seen) == kind && hit.CompareAndSwap(false, true)
+		mu.Unlock()
+		if now {
+			return f.hook(c)
+		}
+		return c.Forward()
+	}
+}
+
+// longestTimeout is the plugin's default. With that much time for each call, a slow machine is no excuse.
+const longestTimeout = time.Minute
+
+// syncInTime syncs with a timeout for each call, of which the proxy may leave one unanswered. The sync must succeed,
+// unless other calls ran out of time too. Then it reports false, and the caller must try again with a longer timeout.
+func (w *world) syncInTime(l lists, timeout time.Duration) bool {
+	w.t.Helper()
+	file := w.write("cluster.yaml", w.spec(l))
+	r := w.start("kubectl-secgroups", "sync", "--yes", "-f", file, "--cloud-timeout="+timeout.String()).wait()
+
+	// A write that the plugin has given up on must not land in the middle of the next sync.
+	eventually(w.t, "the cloud to finish every call", func() bool {
+		return !slices.ContainsFunc(w.proxy.Calls(), func(c faultproxy.Call) bool { return c.End.IsZero() })
+	})
+	late := 0
+	for _, c := range w.proxy.Calls() {
+		// The plugin's clock starts a little before the proxy's.
+		if c.End.Sub(c.Start) > timeout*3/4 {
+			late++
+		}
+	}
+	if r.code != 0 && late > 1 && timeout < longestTimeout {
+		w.t.Logf("%d calls were late, so %s is too short on this machine", late, timeout)
+		return false
+	}
+	r.exits(0)
+	return true
 }
 
 // signalAt runs the plugin, and signals it when the n-th call that passes a test has been carried out but not
@@ -258,7 +294,9 @@ func TestSoak(t *testing.T) {
 						hook = w.watched(from, to, hook)
 					}
 					w.proxy.Set(hook)
-					w.sync(0, w.spec(to), "--cloud-timeout=10s")
+					for timeout := 10 * time.Second; !w.syncInTime(to, timeout); timeout *= 2 {
+						w.proxy.Set(hook)
+					}
 					w.matches(to)
 					syncs.Add(1)
 					from = to

@@ -25,7 +25,7 @@ const (
 	// kopsName is short because kOps cuts a long name in a way that moto refuses.
 	kopsName = "k.example.com"
 	// kopsPatience ends a run that is stuck. kOps itself retries a failed call for ten minutes.
-	kopsPatience = 2 * time.Minute
+	kopsPatience = 10 * time.Minute
 )
 
 // TestRealKops checks that kOps agrees with what sync writes. kOps builds a cluster on moto, the access lists are

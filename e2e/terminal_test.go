@@ -2,11 +2,10 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"os"
 	"os/exec"
-	"strings"
 	"testing"
-	"time"
 
 	"github.com/creack/pty"
 
@@ -75,13 +74,17 @@ func TestPrompt(t *testing.T) {
 	term.press("y\n").await("now also needs").await(laptop).await("[y/N]").press("n\n").await("not confirmed").exits(2)
 	o.admits(masters, "tcp/22", office, laptop)
 
+	t.Log("progress shows while the writes are held up")
+	held, release := context.WithCancel(t.Context())
 	o.proxy.Set(func(c *faultproxy.Call) *faultproxy.Reply {
-		if strings.Contains(c.URL.Path, "security-group-rules") {
-			time.Sleep(time.Second)
+		if c.Write {
+			<-held.Done()
 		}
 		return c.Forward()
 	})
-	o.onTerminal("sync", "-f", "cluster.yaml").await("[y/N]").press("yes\n").await("Applying 0 of 7").await("4 removed").exits(0)
+	term = o.onTerminal("sync", "-f", "cluster.yaml").await("[y/N]").press("yes\n").await("Applying 0 of 7")
+	release()
+	term.await("4 removed").exits(0)
 }
 
 func TestPromptWithTheSpecOnAPipe(t *testing.T) {

@@ -266,7 +266,8 @@ func dropReadOnly(o Object) {
 
 func (c *Cloud) poll(w http.ResponseWriter, r *http.Request) {
 	op := c.operations[r.PathValue("id")]
-	if op.polls++; op.polls == 1 && op.group.running == op {
+	// The first poll never sees the end, however late it comes, so that a write takes the same calls on any machine.
+	if op.polls++; op.polls == 1 {
 		reply(w, http.StatusOK, Object{"status": "InProgress"})
 		return
 	}
