@@ -21,7 +21,8 @@ func TestABodyThatTheSDKHasClosedEndsCleanly(t *testing.T) {
 		_, err := io.Copy(io.Discard, body)
 		return &http.Response{Body: http.NoBody}, err
 	})
-	if _, _, err := smithyhttp.NewClientHandler(SteadyClient{quick}).Handle(t.Context(), request); err != nil {
+	handler := smithyhttp.NewClientHandlerWithOptions(SteadyClient{quick})
+	if _, _, err := handler.Handle(t.Context(), request); err != nil {
 		t.Fatal(err)
 	}
 
