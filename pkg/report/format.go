@@ -18,12 +18,19 @@ type Format string
 // The formats.
 const (
 	Text      Format = "text"
+	Wide      Format = "wide"
+	Markdown  Format = "markdown"
+	HTML      Format = "html"
+	CSV       Format = "csv"
 	JSON      Format = "json"
 	YAML      Format = "yaml"
 	SARIF     Format = "sarif"
 	GitHub    Format = "github"
 	Terraform Format = "terraform"
 )
+
+// IsText reports whether the format is one of the two for a terminal.
+func (f Format) IsText() bool { return f == Text || f == Wide }
 
 // Document writes a value as YAML if that is the format, and otherwise as JSON.
 func Document(w io.Writer, format Format, value any) error {
