@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
@@ -150,22 +149,6 @@ func TestSeveralCloudsInOneRun(t *testing.T) {
 	t.Log("two specs of one cluster that disagree stop each other")
 	u.write("specs/copy.yaml", kopsSpec(fleetName(0), "openstack", both(vpn)))
 	unchanged(t, east.proxy, func() { u.run(2, "sync", "--yes", "-f", "specs").says("make the two agree") })
-}
-
-func TestAudit(t *testing.T) {
-	o, mastersID, nodesID := kopsProject(t)
-	o.run(0, "audit", "-f", o.write("cluster.yaml", public(both(office)))).says("Findings in 0 of 1 cluster")
-	o.addRules(nodesID, ingress("tcp/10250", anyone, "metrics"), ingress("tcp/22", laptop))
-	o.addRules(mastersID, ingress("tcp/2000-3000", nodesID))
-	r := o.run(1, "audit", "-f", "cluster.yaml").says("opens the kubelet to everyone", laptop+" still reaches SSH")
-	for _, row := range []string{
-		"SSH tcp/22 " + nodes + " " + laptop + " stale removes", "the API tcp/443 " + masters + " " + office + " wanted keeps",
-		"etcd tcp/2379-2380 " + masters + " group:" + nodes + " foreign keeps", "node ports udp/30000-32767 " + nodes + " <none>",
-	} {
-		if !strings.Contains(strings.Join(strings.Fields(r.stdout.String()), " "), row) {
-			t.Errorf("no row %q: %s", row, r)
-		}
-	}
 }
 
 func TestSelectorWithAllUsesTheStore(t *testing.T) {

@@ -106,3 +106,35 @@ func BenchmarkRepository(b *testing.B) {
 	row(files, specs, floor.took, got.took, ratio(got.took, floor.took), target, got.mib)
 	atMost(b, "time", got.took, target)
 }
+
+// BenchmarkFormats compares each format with the text form, for a fleet in which every cluster has changes.
+func BenchmarkFormats(b *testing.B) {
+	const clusters = 200
+	o := newOpenStack(b)
+	o.addFleet(clusters)
+	for i := range clusters {
+		o.putInFolder(fleetName(i), both(branch))
+	}
+
+	header("Command", "Text", "Format", "Time", "Ratio")
+	for _, c := range []struct {
+		command string
+		formats []string
+	}{
+		{"audit", []string{"text", "wide", "json", "yaml", "html", "csv"}},
+		{"diff", []string{"text", "wide", "json", "yaml", "markdown"}},
+	} {
+		runs := map[string]samples{}
+		for range rounds {
+			for _, format := range c.formats {
+				runs[format] = append(runs[format], o.measure(o.proxy, 1, c.command, "--all", "--state", "store", "-o", format))
+			}
+		}
+		text := runs["text"].median().took
+		for _, format := range c.formats[1:] {
+			took := runs[format].median().took
+			row(c.command, text, format, took, ratio(took, text))
+			atMost(b, c.command+" -o "+format, ratio(took, text), 1.2)
+		}
+	}
+}

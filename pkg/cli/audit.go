@@ -2,22 +2,21 @@ package cli
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"net/netip"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
-	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
-	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
 type auditOptions struct {
 	inspectOptions
-	from string
+	from []string
 }
 
 func newAudit(s streams) *cobra.Command {
@@ -25,103 +24,116 @@ func newAudit(s streams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "audit [NAME...]",
 		Short: "Show who can really get in",
-		Long: `Shows who can reach SSH, the API, node ports and the other sensitive ports, worked out from every group that the
-cluster's hosts and load balancers carry. With --from, lists each rule that lets that address or range in on any port, and
-whether sync would remove it. Never writes.
+		Long: `Shows who gets in from outside, worked out from every group that the cluster's hosts and load balancers carry. A
+fleet gets one row per cluster, worst first. -o wide shows every rule, and -o html and -o csv make a report to hand on.
+With --from, it shows how those addresses get in on any port, today or after the next sync. Never writes.
 
-Exits with 0 if all is well, 1 for findings (with --from: if the address gets in), 2 on an error, and 3 if all that
+Exits with 0 if all is well, 1 for findings (with --from: if an address gets in), 2 on an error, and 3 if all that
 is wrong is that something could not be read.`,
 		Example: `  # One cluster
   kubectl secgroups audit -f cluster.yaml
 
-  # Where does a former colleague's address still get in?
-  kubectl secgroups audit --state "$KOPS_STATE_STORE" --all --from 203.0.113.9`,
+  # Where do a former colleague's addresses still get in?
+  kubectl secgroups audit --state "$KOPS_STATE_STORE" --all --from 203.0.113.9,203.0.113.10
+
+  # A report for an auditor
+  kubectl secgroups audit --state "$KOPS_STATE_STORE" --all -o html > audit.html`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			var from netip.Prefix
-			if cmd.Flags().Changed("from") {
-				var err error
-				if from, err = rule.ParseRange(o.from); err != nil {
-					return fmt.Errorf("--from: %w", err)
-				}
+			if cmd.Flags().Changed("from") && len(o.from) == 0 {
+				return errors.New("--from: the address is empty")
 			}
-			return o.run(cmd.Context(), names, from)
+			return o.run(cmd, names)
 		},
 	}
 	o.specFlags.add(cmd)
-	o.format.add(cmd)
-	cmd.Flags().StringVar(&o.from, "from", "", "ask about one address or range")
+	o.format.add(cmd, report.Wide, report.HTML, report.CSV)
+	cmd.Flags().StringSliceVar(&o.from, "from", nil, "ask about this address or range; may be repeated")
 	return cmd
 }
 
-func (o *auditOptions) run(ctx context.Context, names []string, from netip.Prefix) error {
-	// A set that has not adopted its groups yet is audited as if it had: they are what guards the cluster.
-	result, err := o.inspect(ctx, names, engine.Specs{Adopt: true}, func(in engine.Inspection, c *report.Cluster) error {
-		var access []policy.Access
-		if from.IsValid() {
-			access, c.Findings = policy.From(in.Cluster, in.View, from)
-		} else {
-			access, c.Findings = policy.Audit(in.Cluster, in.View)
-		}
-		c.Access = make([]report.Access, len(access))
-		for i, a := range access {
-			c.Access[i] = report.NewAccess(a)
-			// Sync leaves such a cluster alone, whatever its plan says.
-			c.Access[i].Removed = a.Removed && !in.Cluster.Settings.ReportOnly && in.Cluster.Unmanaged == "" && in.Layout.Unmanaged == ""
-		}
-		return nil
-	})
+func (o *auditOptions) run(cmd *cobra.Command, names []string) error {
+	from, err := parseRanges("--from", o.from)
 	if err != nil {
 		return err
 	}
-	found := result.Where(func(c *report.Cluster) bool {
-		return from.IsValid() && len(c.Access) > 0 || slices.ContainsFunc(c.Findings, func(f finding.Finding) bool { return !f.Accepted && f.ID != finding.Unverified })
-	})
-	if o.format.Format == report.Text {
-		o.show(result, len(found), from)
-	}
-	switch err := o.format.document(o.streams, result); {
-	case err != nil:
+	slices.SortFunc(from, netip.Prefix.Compare)
+	from = slices.Compact(from)
+
+	// A set that has not adopted its groups yet is audited as if it had: they are what guards the cluster.
+	inspections, result, err := o.inspect(cmd.Context(), names, engine.Specs{Adopt: true})
+	if err != nil {
 		return err
-	case len(result.Where(hasError)) > 0:
+	}
+	audit := &report.Audit{Result: result, From: from, Made: made(cmd, names, o.configuredStore()...)}
+	fillAudit(cmd.Context(), audit, inspections, o.format.Format)
+	if err := showAudit(o.streams, audit, o.format.Format); err != nil {
+		return err
+	}
+
+	found := func(c *report.Cluster) bool { return c.HasFindings() || from != nil && len(c.Access) > 0 }
+	switch {
+	case slices.ContainsFunc(result.Clusters, hasError):
 		return exitError
-	case len(found) > 0:
+	case slices.ContainsFunc(result.Clusters, found):
 		return exitFound
-	case len(result.Where(isUnverified)) > 0:
+	case slices.ContainsFunc(result.Clusters, func(c *report.Cluster) bool { return policy.Unverified(c.Findings) }):
 		return exitStillOpen
 	}
 	return nil
 }
 
-func isUnverified(c *report.Cluster) bool { return policy.Unverified(c.Findings) }
+// configuredStore returns the flag for a state store that the environment chose, since a report has to name it.
+func (o *auditOptions) configuredStore() []string {
+	if url, _ := o.storeURL(); url != "" && o.state == "" { // An error has ended the run by now.
+		return []string{"--state", spec.ShellWord(url)}
+	}
+	return nil
+}
 
-func (o *auditOptions) show(result *report.Result, found int, from netip.Prefix) {
-	for _, c := range result.Clusters {
-		if hasError(c) || from.IsValid() && len(c.Access)+len(c.Findings) == 0 {
-			continue
+func fillAudit(ctx context.Context, audit *report.Audit, inspections []engine.Inspection, format report.Format) {
+	for i, in := range inspections {
+		c := audit.Clusters[i]
+		c.Audit(in, audit.From)
+		if in.Failure == nil && (format == report.HTML || format == report.CSV) {
+			c.Evidence.Caller = in.Caller(ctx)
 		}
-		c.Header(o.Out)
-		if len(c.Access) > 0 {
-			c.AccessTable(o.Out)
-		}
-		for _, f := range c.Findings {
-			report.Line(o.Out, "  %s", f.Warning(c.Name))
-		}
+	}
+}
+
+func showAudit(s streams, audit *report.Audit, format report.Format) error {
+	if format == report.Text || format == report.Wide {
+		showAuditText(s, audit, format)
+		return nil
+	}
+
+	showErrors(s, audit.Result)
+	if format == report.HTML {
+		return audit.HTML(s.Out)
+	}
+	if format == report.CSV {
+		return audit.CSV(s.Out)
+	}
+	return report.Document(s.Out, format, audit.Result)
+}
+
+func showAuditText(s streams, audit *report.Audit, format report.Format) {
+	if format == report.Wide {
+		audit.Wide(s.Out)
+	} else {
+		audit.Text(s.Out)
+	}
+
+	showErrors(s, audit.Result)
+	for _, c := range audit.Clusters {
 		for _, note := range c.Notes {
-			report.Line(o.ErrOut, "Note: %s", note)
+			if len(audit.Clusters) == 1 || format == report.Wide {
+				report.Line(s.ErrOut, "Note: %s%s", about(audit.Result, c), note)
+			}
 		}
 	}
-	failed := len(result.Where(hasError))
-	summary := fmt.Sprintf("Findings in %d of %s", found, report.Plural(len(result.Clusters)-failed, "cluster"))
-	if from.IsValid() {
-		summary = fmt.Sprintf("%s gets into %d of %s", from, found, report.Plural(len(result.Clusters)-failed, "cluster"))
-	}
-	if n := len(result.Where(isUnverified)); n > 0 {
-		summary += fmt.Sprintf("; %d could not be read in full", n)
-	}
-	if failed > 0 {
-		summary += fmt.Sprintf("; %d more could not be read", failed)
-	}
-	if failed < len(result.Clusters) {
-		report.Line(o.Out, "%s%s", summary, result.LeftOut())
+	if len(audit.Where(hasError)) < len(audit.Clusters) {
+		for _, line := range audit.Summary() {
+			report.Line(s.Out, "%s", line)
+		}
 	}
 }

@@ -130,7 +130,7 @@ func (o *checkOptions) show(result *report.Result, findings int) error {
 		if broken == 0 || broken < len(result.Clusters) || result.LeftOut() != "" {
 			report.Line(o.Out, "%s%s", summary, result.LeftOut())
 		}
-	case report.JSON, report.YAML, report.Terraform:
+	case report.JSON, report.YAML, report.Terraform, report.Wide, report.Markdown, report.HTML, report.CSV:
 		return o.format.document(o.streams, result)
 	}
 	return nil

@@ -31,17 +31,21 @@ spec:
 `
 
 func newDemo(s streams) *cobra.Command {
-	return &cobra.Command{
-		Use:     "demo",
-		Short:   "Run a sync against a simulated cloud",
-		Long:    "Runs the real sync against an OpenStack simulated inside this program. It uses no credentials, and changes nothing outside.",
+	var reportPath string
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run a sync and an audit against a simulated cloud",
+		Long: `Runs the real sync and audit against an OpenStack simulated inside this program. It uses no credentials, and
+changes nothing outside but the file of --report.`,
 		Example: "  kubectl secgroups demo",
 		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), s) },
+		RunE:    func(cmd *cobra.Command, _ []string) error { return runDemo(cmd.Context(), s, reportPath) },
 	}
+	cmd.Flags().StringVar(&reportPath, "report", "", "also write the audit as an HTML page to this new file")
+	return cmd
 }
 
-func runDemo(ctx context.Context, s streams) error {
+func runDemo(ctx context.Context, s streams, reportPath string) error {
 	sim, err := openstacksim.Start(ctx)
 	if err != nil {
 		return fmt.Errorf("starting the simulated cloud: %w", err)
@@ -77,6 +81,11 @@ func runDemo(ctx context.Context, s streams) error {
 	if err := cmp.Or(diff.plan(ctx, nil, planView{comparing: true}), diffExits.of(diff.states())); err != nil {
 		return err
 	}
-	fmt.Fprintln(s.Out, "\nThe monitoring rule on tcp/9100 was not ours, and is still there. Next, try diff on a cluster of your own: it never writes.")
+	fmt.Fprintln(s.Out, "\nThe monitoring rule on tcp/9100 was not ours, and is still there.")
+
+	if err := demoAudit(ctx, s, sim, &engine.Engine{Connect: connect, Now: time.Now}, reportPath); err != nil {
+		return err
+	}
+	fmt.Fprintln(s.Out, "\nNext, try diff or audit on a cluster of your own: they never write.")
 	return nil
 }

@@ -28,28 +28,45 @@ flat form that Terraform's external data source reads: ROLE_names and ROLE_ids, 
 	return cmd
 }
 
-func (o *inspectOptions) runGroups(ctx context.Context, names []string) error {
-	result, err := o.inspect(ctx, names, engine.Specs{}, func(in engine.Inspection, c *report.Cluster) error {
-		// A role with a misspelt group or feature would come out one group short.
-		if err := spec.Invalid(in.Cluster.Object, in.Cluster.Findings); err != nil {
-			return err
-		}
-		roles := map[string][]report.Group{}
-		for role, targets := range in.Layout.Roles {
-			roles[role] = []report.Group{}
-			for _, t := range targets {
-				if roles[role] = append(roles[role], report.Group{Name: t.Name, ID: t.ID}); t.ID == "" {
-					return fmt.Errorf("some of the groups do not exist yet; run %s", spec.SyncCommand(in.Cluster))
-				}
+// rolesOf returns the groups of each role.
+func rolesOf(in engine.Inspection) (map[string][]report.Group, error) {
+	// A role with a misspelt group or feature would come out one group short.
+	if err := spec.Invalid(in.Cluster.Object, in.Cluster.Findings); err != nil {
+		return nil, err
+	}
+	roles := map[string][]report.Group{}
+	for role, targets := range in.Layout.Roles {
+		roles[role] = []report.Group{}
+		for _, t := range targets {
+			if t.ID == "" {
+				return nil, fmt.Errorf("some of the groups do not exist yet; run %s", spec.SyncCommand(in.Cluster))
 			}
+			roles[role] = append(roles[role], report.Group{Name: t.Name, ID: t.ID})
 		}
-		c.Roles = roles
-		return nil
-	})
-	switch failed := err == nil && len(result.Where(hasError)) > 0; {
-	case err != nil:
+	}
+	return roles, nil
+}
+
+func (o *inspectOptions) runGroups(ctx context.Context, names []string) error {
+	inspections, result, err := o.inspect(ctx, names, engine.Specs{})
+	if err != nil {
 		return err
-	case o.format.Format == report.Terraform && len(result.Clusters) > 1:
+	}
+	for i, in := range inspections {
+		if in.Failure != nil {
+			continue
+		}
+		c := result.Clusters[i]
+		roles, err := rolesOf(in)
+		c.Roles = roles
+		if err != nil {
+			c.State, c.Error = engine.Failed, err.Error()
+		}
+	}
+	showErrors(o.streams, result)
+
+	switch failed := len(result.Where(hasError)) > 0; {
+	case o.format.Format == report.Terraform && len(result.Clusters) != 1:
 		return errors.New("-o terraform is for one cluster; name it")
 	case o.format.Format == report.Terraform && !failed:
 		return report.Document(o.Out, report.JSON, result.Clusters[0].Flat())

@@ -42,12 +42,12 @@ Exits with 0, or with 2 if some of the record could not be read.`,
 			if err := o.complete(args); err != nil {
 				return err
 			}
-			return o.run(cmd.Context())
+			return o.run(cmd.Context(), made(cmd, args))
 		},
 	}
 	o.cloudFlags.add(cmd)
 	o.record.add(cmd)
-	o.format.add(cmd)
+	o.format.add(cmd, report.CSV)
 	flags := cmd.Flags()
 	flags.StringVar(&o.since, "since", "", "only runs within this time, such as 7d or 12h, or from this date on, such as 2027-01-31")
 	flags.StringSliceVar(&o.addresses, "address", nil, "only runs that changed a rule which covers this address or range; may be repeated")
@@ -80,7 +80,7 @@ func parseSince(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("--since: %q is neither a length of time nor a date; write it like 7d, 12h or 2027-01-31", text)
 }
 
-func (o *historyOptions) run(ctx context.Context) error {
+func (o *historyOptions) run(ctx context.Context, made report.Made) error {
 	record, _, err := o.record.open(ctx, o.buckets())
 	if err != nil {
 		return err
@@ -89,6 +89,8 @@ func (o *historyOptions) run(ctx context.Context) error {
 	history := report.NewHistory(runs)
 	switch {
 	case errRead != nil && runs == nil:
+	case o.format.Format == report.CSV:
+		err = history.CSV(o.Out, made, errRead)
 	case o.format.Format != report.Text:
 		err = report.Document(o.Out, o.format.Format, history)
 	case runs == nil:

@@ -14,36 +14,39 @@ type inspectOptions struct {
 	format formatFlag
 }
 
-// inspect reads the clusters, and has fill complete the result of each that could be read.
-func (o *inspectOptions) inspect(ctx context.Context, names []string, specs engine.Specs,
-	fill func(engine.Inspection, *report.Cluster) error) (*report.Result, error) {
+// inspect reads the clusters, and starts the result of each.
+func (o *inspectOptions) inspect(ctx context.Context, names []string, specs engine.Specs) ([]engine.Inspection, *report.Result, error) {
 	selection, err := o.selection(names, o.In)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	specs.Source = selection
+
 	var line progress
 	line.start(o.ErrOut, "Reading the cloud", 0)
 	inspections, err := o.engine(nil).Inspect(ctx, specs)
 	line.stop()
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	result := &report.Result{}
+
+	result := summarise(inspections)
 	showSkipped(o.streams, selection.Skipped, result)
+	return inspections, result, nil
+}
+
+func summarise(inspections []engine.Inspection) *report.Result {
+	result := &report.Result{}
 	for _, in := range inspections {
-		c := report.Summarise(in.Proposal)
-		result.Clusters = append(result.Clusters, c)
-		if in.Failure == nil {
-			if err := fill(in, c); err != nil {
-				c.State, c.Error = engine.Failed, err.Error()
-			}
-		}
-		if c.Error != "" {
-			showError(o.streams, c)
-		}
+		result.Clusters = append(result.Clusters, report.Summarise(in.Proposal))
 	}
-	return result, nil
+	return result
+}
+
+func showErrors(s streams, result *report.Result) {
+	for _, c := range result.Where(hasError) {
+		showError(s, c)
+	}
 }
 
 func hasError(c *report.Cluster) bool { return c.Error != "" }

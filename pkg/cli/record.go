@@ -62,8 +62,10 @@ func (f *recordFlags) open(ctx context.Context, options remote.Options) (store j
 
 func chosenActor() string { return os.Getenv("SECGROUPS_ACTOR") }
 
+func actor() string { return cmp.Or(chosenActor(), localUser()) }
+
 func (f *recordFlags) author() journal.Author {
-	return journal.Author{Actor: cmp.Or(chosenActor(), localUser()), Reason: f.reason, Release: currentVersion()}
+	return journal.Author{Actor: actor(), Reason: f.reason, Release: currentVersion()}
 }
 
 // localUser is like "name@host".

@@ -145,6 +145,8 @@ type Inspection struct {
 	Proposal
 	Cluster *spec.Cluster
 	policy.View
+	// Caller names the login that read the cluster, which may take a call.
+	Caller func(context.Context) string
 }
 
 // Inspect reads clusters for someone who wants to know who gets in. It takes specs with invalid entries, resolves every
@@ -155,9 +157,15 @@ func (e *Engine) Inspect(ctx context.Context, specs Specs) ([]Inspection, error)
 		return nil, err
 	}
 	p.survey(ctx, onlyInspecting)
+	callers := map[*job]func(context.Context) string{}
+	for _, a := range p.accounts {
+		for _, j := range a.jobs {
+			callers[j] = func(ctx context.Context) string { return a.driver.Caller(ctx) }
+		}
+	}
 	inspections := make([]Inspection, len(p.jobs))
 	for i, j := range p.jobs {
-		inspections[i] = Inspection{Proposal: j.proposal(), Cluster: j.task.cluster, View: j.view(j.plan)}
+		inspections[i] = Inspection{Proposal: j.proposal(), Cluster: j.task.cluster, View: j.view(j.plan), Caller: callers[j]}
 	}
 	return inspections, ctx.Err()
 }

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
@@ -19,6 +18,19 @@ type Access struct {
 	rule.Permit
 	// Removed tells whether a sync takes this access away.
 	Removed bool
+
+	// The rest is set by WaysIn and Pending, whose traffic is that of a whole rule.
+
+	// Lists holds the access lists whose ports the traffic reaches.
+	Lists []plan.List
+	// Whole means that the traffic is just that of the service.
+	Whole bool
+	// Inside means that the source is a part of the cluster.
+	Inside bool
+	// Everyone means that the source, alone or with others for the same traffic, holds every public address.
+	Everyone bool
+	// Pending means that the spec asks for this access, and the cloud does not give it yet.
+	Pending bool
 }
 
 // asItIs returns the plan with nothing carried out.
@@ -54,7 +66,13 @@ func Audit(c *spec.Cluster, v View) ([]Access, []finding.Finding) {
 			for _, g := range admitted {
 				if key := (row{port.Traffic, g.Rule, g.Source}); !listed[key] {
 					listed[key] = true
-					all = append(all, Access{port.Service(), port.Traffic, e.Target, g, g.Rule != nil && removed(g, after)})
+					all = append(all, Access{
+						Service: port.Service(),
+						Traffic: port.Traffic,
+						Target:  e.Target,
+						Permit:  g,
+						Removed: g.Rule != nil && removed(g, after),
+					})
 				}
 			}
 			for _, g := range admitted.Where(func(g rule.Permit) bool { return g.Rule != nil }).Beyond(e.After.Admit(port.Traffic, port.Host)) {
@@ -78,42 +96,8 @@ func removed(g rule.Permit, after map[rule.Key]*rule.Rule) bool {
 		!slices.ContainsFunc(next.Sources, func(s rule.Source) bool { return s.Key() == g.Source.Key() })
 }
 
-// From lists each rule that lets some of a range in today, on any port. A rule that opens no port counts only if it
-// singles the range out: Calico's IP-in-IP rule would otherwise answer for every address.
-// The findings say what could not be read, through which the range may get in as well.
-func From(c *spec.Cluster, v View, from netip.Prefix) ([]Access, []finding.Finding) {
-	edits := v.Plan
-	who := rule.SetOf(from)
-	var all []Access
-	for i := range edits {
-		e := &edits[i]
-		after := rule.ByKey(e.After.Rules)
-		denies := slices.DeleteFunc(slices.Clone(e.Before.Rules), func(r rule.Rule) bool { return !r.Deny })
-		for _, r := range e.Before.Rules {
-			if r.Deny || !slices.ContainsFunc(r.Sources, func(s rule.Source) bool { return s.Kind != rule.Range || s.Prefix.Overlaps(from) }) {
-				continue
-			}
-			alone := e.Before.With(append(slices.Clip(denies), r))
-			for _, traffic := range r.AllTraffic() {
-				for _, g := range alone.Admit(traffic, "") {
-					if g.Addresses.Overlaps(who) && (traffic.Protocol.HasPorts() || g.Source.Prefix.Bits() > 0) {
-						all = append(all, Access{services(e, traffic), traffic, e.Target, g, removed(g, after)})
-					}
-				}
-			}
-		}
-	}
+// Unread returns the findings that say what could not be read, through which anyone may get in on any port.
+func Unread(c *spec.Cluster, v View) []finding.Finding {
 	unknown := slices.DeleteFunc(slices.Clone(v.Layout.Findings), func(f finding.Finding) bool { return f.ID != finding.Unverified })
-	return all, locate(c, append(unknown, unverified(v, true)...))
-}
-
-// services names the sensitive ports within some traffic.
-func services(e *plan.Edit, traffic rule.Traffic) string {
-	var names []string
-	for _, port := range e.Sensitive() {
-		if port.Traffic.Overlaps(traffic) && !slices.Contains(names, port.Service()) {
-			names = append(names, port.Service())
-		}
-	}
-	return some(names)
+	return locate(c, append(unknown, unverified(v, true)...))
 }

@@ -30,7 +30,7 @@ func TestAuditAgainstAModel(t *testing.T) {
 			}
 
 			// With --from, a rule is listed just if it would let the address in were it the only Allow.
-			ways, _ := policy.From(c, view, host)
+			ways := slices.DeleteFunc(policy.WaysIn(view), func(a policy.Access) bool { return a.Match(host) == "" })
 			denies := slices.DeleteFunc(slices.Clone(target.Rules), func(r rule.Rule) bool { return !r.Deny })
 			for _, r := range target.Rules {
 				want := false

@@ -65,6 +65,9 @@ type Cluster struct {
 	Refusals    []policy.Refusal   `json:"refusals,omitzero"`
 	Error       string             `json:"error,omitzero"`
 	ErrorReason engine.Reason      `json:"errorReason,omitzero"`
+
+	// Evidence is set by audit, for the forms that people read.
+	Evidence Evidence `json:"-"`
 }
 
 // Rule is a rule as results show it.
@@ -105,16 +108,6 @@ type Kept struct {
 type Group struct {
 	Name string `json:"name"`
 	ID   string `json:"id"`
-}
-
-// Access is one source that gets in. Its Rule has no source if a list's port admits no one.
-type Access struct {
-	Service string `json:"service"`
-	Target  string `json:"target"`
-	Rule
-	Status rule.Status `json:"status,omitzero"`
-	// Removed tells whether a sync takes this access away.
-	Removed bool `json:"removedBySync"`
 }
 
 // NewCluster starts the result for a cluster.
@@ -177,20 +170,6 @@ func newChange(c plan.Change) Change {
 	if c.Kind == plan.UpdateRule {
 		out.Was = new(NewRule(c.Before))
 	}
-	return out
-}
-
-// NewAccess returns an audit's row as results show it.
-func NewAccess(a policy.Access) Access {
-	out := Access{Service: a.Service, Target: a.Target.Name, Removed: a.Removed}
-	if a.Rule != nil {
-		out.Rule, out.Status = NewRule(a.Rule), a.Rule.Status
-		out.Source = a.Who()
-		if a.Source.Listed() && !a.Addresses.Empty() {
-			out.Source += " (" + a.Addresses.String() + ")"
-		}
-	}
-	out.Protocol, out.Ports = a.Traffic.Protocol.String(), a.Traffic.PortText()
 	return out
 }
 

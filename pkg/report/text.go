@@ -2,7 +2,6 @@ package report
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -135,27 +134,6 @@ func (r *Result) Counts(outcome engine.Outcome, words ...string) string {
 		}
 	}
 	return strings.Join(parts, ", ")
-}
-
-// AccessTable writes who gets in where.
-func (c *Cluster) AccessTable(w io.Writer) {
-	rows := [][]string{{"SERVICE", "PORT", "TARGET", "SOURCE", "STATUS", "SYNC", "RULE"}}
-	for _, a := range c.Access {
-		verdict := "keeps"
-		if a.Removed {
-			verdict = "removes"
-		}
-		if a.Source == "" {
-			rows = append(rows, []string{a.Service, a.traffic(), a.Target, "<none>"})
-			continue
-		}
-		name := a.described(cmp.Or(a.Name, a.ID))
-		if a.ID == a.Source {
-			name = "<none>" // a listener's entry
-		}
-		rows = append(rows, []string{cmp.Or(a.Service, "<none>"), a.traffic(), a.Target, a.Source, string(a.Status), verdict, name})
-	}
-	table(w, "  ", rows)
 }
 
 // GroupsTable writes every cluster's groups by role.
