@@ -46,12 +46,16 @@ func table(w io.Writer, indent string, rows [][]string) {
 
 // Header writes which cluster this is, where it lives, and where its spec came from.
 func (c *Cluster) Header(w io.Writer) {
-	if c.Account.Cloud == "" {
-		Line(w, "%s (%s)", c.FullName(), c.Installer)
-	} else {
-		Line(w, "%s (%s on %s, %s)", c.FullName(), c.Installer, c.Account.Cloud, c.Account)
-	}
+	Line(w, "%s (%s)", c.FullName(), c.installedIn())
 	Line(w, "  from %s", c.Source)
+}
+
+// installedIn names the installer, and the cloud and account if they are known.
+func (c *Cluster) installedIn() string {
+	if c.Account.Cloud == "" {
+		return c.Installer
+	}
+	return fmt.Sprintf("%s on %s, %s", c.Installer, c.Account.Cloud, c.Account)
 }
 
 func (r Rule) traffic() string { return strings.TrimSuffix(r.Protocol+"/"+r.Ports, "/") }
@@ -95,7 +99,7 @@ func (c Change) row() []string {
 	return []string{sign + c.label(), c.Source, c.Reason}
 }
 
-// Changes writes changes, and accepted rules, under their targets.
+// Changes writes changes, and accepted rules, under their targets. They are in colour if w is Colored.
 func Changes(w io.Writer, changes []Change, kept []Kept) {
 	var targets []string
 	rows := map[string][][]string{}
@@ -113,7 +117,9 @@ func Changes(w io.Writer, changes []Change, kept []Kept) {
 	}
 	for _, target := range targets {
 		Line(w, "  %s", target)
-		table(w, "    ", rows[target])
+		var aligned strings.Builder
+		table(&aligned, changeIndent, rows[target])
+		writeChangeRows(w, aligned.String())
 	}
 }
 
