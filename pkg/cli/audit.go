@@ -101,7 +101,7 @@ func fillAudit(ctx context.Context, audit *report.Audit, inspections []engine.In
 }
 
 func showAudit(s streams, audit *report.Audit, format report.Format) error {
-	if format == report.Text || format == report.Wide {
+	if format.IsText() {
 		showAuditText(s, audit, format)
 		return nil
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/bucket"
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
+	"secgroups.dev/kubectl-secgroups/pkg/report"
 )
 
 type diffOptions struct {
@@ -25,7 +27,8 @@ func newDiff(s streams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "diff [NAME...]",
 		Short: "Show what sync would change",
-		Long: `Shows the plan. Never writes to the cloud.
+		Long: `Shows the plan. Never writes to the cloud. An edit that several clusters share is shown once, and
+unchanged clusters are counted; -o wide shows each cluster in full.
 
 Exits with 0 for no changes, 1 for changes, 2 on an error, and 3 if there is nothing to change and yet a port is open
 to more than its list, or something could not be read.`,
@@ -36,16 +39,20 @@ to more than its list, or something could not be read.`,
   kubectl secgroups diff -f cluster.yaml --out plan.json
   kubectl secgroups sync -f cluster.yaml --plan plan.json
 
+  # A comment for a pull request
+  kubectl secgroups diff -f cluster.yaml -o markdown > comment.md
+
   # Every cluster in a kOps state store, for a program to read
   kubectl secgroups diff --state "$KOPS_STATE_STORE" --all -o json`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			if err := o.complete(cmd, names); err != nil {
-				return err
+			err := o.complete(cmd, names)
+			if err == nil {
+				err = o.run(cmd.Context())
 			}
-			return o.run(cmd.Context())
+			return o.conclude(err)
 		},
 	}
-	o.planFlags.add(cmd)
+	o.planFlags.add(cmd, report.Wide, report.Markdown)
 	cmd.Flags().StringVar(&o.outPath, "out", "", "also save the plan in this file, for sync --plan")
 	return cmd
 }
@@ -59,7 +66,32 @@ func (o *diffOptions) run(ctx context.Context) error {
 	if err == nil && o.outPath != "" {
 		err = o.save()
 	}
-	return o.finish(err, diffExits.of(o.states()))
+	return err
+}
+
+// conclude prints the document, if one is wanted. A comment is printed even for a run that failed as a whole, so that
+// a pipeline never posts an empty one.
+func (o *diffOptions) conclude(runErr error) error {
+	code := diffExits.of(o.states())
+	if o.format.Format != report.Markdown {
+		return o.finish(runErr, code)
+	}
+	o.held.release(o.ErrOut)
+	comment := report.Comment{
+		Summary:  planView{comparing: true}.summary(&o.result),
+		Plans:    report.NewPlans(o.planned),
+		Warnings: o.held.released,
+	}
+	if runErr != nil {
+		comment.Errors = append(comment.Errors, runErr.Error())
+	}
+	for _, c := range o.result.Clusters {
+		if c.Error != "" {
+			comment.Errors = append(comment.Errors, errorText(c))
+		}
+	}
+	fmt.Fprint(o.Out, comment.Markdown())
+	return cmp.Or(runErr, code)
 }
 
 // clearOut removes an earlier plan, which a pipeline could otherwise apply after this diff has failed. It refuses to

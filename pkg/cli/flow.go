@@ -27,6 +27,8 @@ type flow struct {
 	answers        io.Reader
 
 	progress progress
+	// held keeps the warnings about the whole run until the plan has been shown.
+	held heldWarnings
 	// planned holds the first plans, and result the clusters as they are in the end.
 	planned []engine.Proposal
 	result  report.Result
@@ -41,9 +43,17 @@ func (f *flow) plan(ctx context.Context, approval *engine.Approval, view planVie
 		return err
 	}
 	f.notePlans(proposals)
-	view.streams, view.out = f.streams, f.textOut()
-	view.show(proposals, &f.result)
+	f.show(view, f.textOut())
 	return nil
+}
+
+// show writes the first plans to out, and then the warnings that were held back for them.
+func (f *flow) show(view planView, out io.Writer) {
+	view.streams = f.streams
+	view.out = out
+	view.wide = f.format.Format == report.Wide
+	view.show(report.NewPlans(f.planned), &f.result)
+	f.held.release(f.ErrOut)
 }
 
 func (f *flow) notePlans(proposals []engine.Proposal) {
@@ -55,7 +65,7 @@ func (f *flow) notePlans(proposals []engine.Proposal) {
 
 // textOut keeps standard output for the document, if there is one.
 func (f *flow) textOut() io.Writer {
-	if f.format.Format == report.Text {
+	if f.format.IsText() {
 		return f.Out
 	}
 	return io.Discard
@@ -102,7 +112,7 @@ func (f *flow) write(author journal.Author, planOut io.Writer, method func(engin
 		Planned: func(proposals []engine.Proposal) {
 			f.progress.stop()
 			f.notePlans(proposals)
-			planView{streams: f.streams, out: planOut}.show(proposals, &f.result)
+			f.show(planView{}, planOut)
 		},
 	})
 	f.progress.stop()
@@ -159,8 +169,10 @@ func (f *flow) confirm(ctx context.Context, surprises []engine.Surprise) bool {
 		} else {
 			report.Line(f.ErrOut, "The firewall of %s has changed since you confirmed, and now also needs:", s.FullName())
 		}
-		report.Changes(f.ErrOut, report.NewChanges(s.New), nil)
-		warnOfTypos(f.streams, "", s.Replaced)
+		report.Changes(colored(f.ErrOut), report.NewChanges(s.New), nil)
+		for _, list := range s.Replaced {
+			warn(f.streams, "%s", report.TypoWarning(list))
+		}
 		total += len(s.New)
 	}
 	yes := ask(ctx, f.answers, f.ErrOut, question)
@@ -228,6 +240,7 @@ func (f *flow) expectedStates() []engine.State {
 
 // finish prints the document, if one is wanted, and returns the run's error, or else its exit code.
 func (f *flow) finish(runErr, code error) error {
+	f.held.release(f.ErrOut)
 	if f.result.Clusters != nil {
 		runErr = errors.Join(runErr, f.format.document(f.streams, &f.result))
 	}

@@ -14,6 +14,7 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
+	"secgroups.dev/kubectl-secgroups/pkg/report"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/source"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -33,9 +34,9 @@ type planFlags struct {
 	storeWarnings func() []string
 }
 
-func (o *planFlags) add(cmd *cobra.Command) {
+func (o *planFlags) add(cmd *cobra.Command, formats ...report.Format) {
 	o.specFlags.add(cmd)
-	o.format.add(cmd)
+	o.format.add(cmd, formats...)
 	o.record.add(cmd)
 	flags := cmd.Flags()
 	flags.BoolVar(&o.overrides.AllowLockout, "allow-lockout", false, "let a list that admits someone now admit no one")
@@ -78,8 +79,8 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 				return err
 			}
 		}
-		showSkipped(o.streams, selection.Skipped, &o.result)
-		earlier.warnOfNew(o.streams, readings)
+		showSkipped(o.held.streams(), selection.Skipped, &o.result)
+		earlier.warnOfNew(o.held.streams(), readings)
 		o.storeWarnings = source.CompareWithStore(cmd.Context(), readings, o.buckets())
 		return nil
 	}}
@@ -93,7 +94,7 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 		CloseWorld: o.closeWorld,
 	}
 	o.specsFromStdin = slices.Contains(o.files, "-") || slices.Contains(o.previous, "-")
-	o.beforeAsking = o.warnOfStore
+	o.beforeAsking = o.warnAfterwards
 	return nil
 }
 
@@ -154,13 +155,13 @@ func (o *planFlags) warnOfStore() {
 		return
 	}
 	for _, text := range o.storeWarnings() {
-		warn(o.streams, "%s", text)
+		warn(o.held.streams(), "%s", text)
 	}
 	o.storeWarnings = nil
 }
 
 // warnAfterwards gives the warnings that no write should wait for. --remove-rule may have done nothing, which a second
-// run and a typo have in common.
+// run and a typo have in common. Each warning is given only once.
 func (o *planFlags) warnAfterwards() {
 	o.warnOfStore()
 	for _, name := range o.removeRules {
@@ -170,7 +171,10 @@ func (o *planFlags) warnAfterwards() {
 			})
 		})
 		if !removed && o.planned != nil {
-			warn(o.streams, "--remove-rule %s: no rule that we may remove has that name or ID; groups that are not the installer's are never written", name)
+			warn(o.held.streams(), "--remove-rule %s: no rule that we may remove has that name or ID; "+
+				"groups that are not the installer's are never written", name)
 		}
 	}
+	o.removeRules = nil
+	o.held.release(o.ErrOut)
 }

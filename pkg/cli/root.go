@@ -73,30 +73,18 @@ SecurityGroupSets. Only sync and undo write.`,
   kubectl secgroups diff -f cluster.yaml`,
 		Annotations:  map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl secgroups"},
 		SilenceUsage: true, SilenceErrors: true, DisableSuggestions: true,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			cmd.SuggestionsMinimumDistance = 2
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("unknown command %q; did you mean %s?", args[0], near[0])
-			}
-			return fmt.Errorf("unknown command %q; see kubectl secgroups --help", args[0])
-		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		Args:              refuseUnknownCommand,
+		PersistentPreRunE: refuseExclusiveFlags,
+		RunE:              func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	root.SetIn(s.In)
 	root.SetOut(s.Out)
 	root.SetErr(s.ErrOut)
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && errors.Is(err, errRepeated) {
-			err = fmt.Errorf("--%s %w", invalid.GetFlag().Name, errRepeated) // The value may hold a secret.
-		}
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newSync(s), newDiff(s), newCheck(s), newAudit(s), newGroups(s), newUndo(s), newHistory(s),
 		newProfile(s), newDemo(s), newVersion(s))
 	addCompletion(root, s)
+	explainArgumentErrors(root)
 	return root
 }
 
@@ -154,7 +142,7 @@ func (f *formatFlag) Set(value string) error {
 
 // document writes the result, unless the format is text, which each command writes as it goes.
 func (f *formatFlag) document(s streams, result *report.Result) error {
-	if f.Format == report.Text {
+	if f.IsText() {
 		return nil
 	}
 	return report.Document(s.Out, f.Format, result)

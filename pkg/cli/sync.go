@@ -45,7 +45,7 @@ could not be read, or a report-only cluster has changes.`,
 			return o.run(cmd.Context())
 		},
 	}
-	o.planFlags.add(cmd)
+	o.planFlags.add(cmd, report.Wide)
 	o.record.addReason(cmd)
 	cmd.Flags().BoolVarP(&o.yes, "yes", "y", false, "apply without asking; passes no guard")
 	cmd.Flags().BoolVar(&o.dryRun, "dry-run", false, "only show the plan")

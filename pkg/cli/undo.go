@@ -55,7 +55,7 @@ Exits with 0 when done, and 2 on an error or a refusal.`,
 		ValidArgsFunction: o.completeNames,
 	}
 	o.cloudFlags.add(cmd)
-	o.format.add(cmd)
+	o.format.add(cmd, report.Wide)
 	o.record.add(cmd)
 	o.record.addReason(cmd)
 	flags := cmd.Flags()
@@ -102,7 +102,8 @@ func (o *undoOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	if selection.Warning != nil {
-		warn(o.streams, "only your own copies were read: %v", selection.Warning)
+		warn(o.held.streams(), "only your own copies were read: %v", selection.Warning)
+		defer o.held.release(o.ErrOut) // There may be no plan for it to follow.
 	}
 	if len(selection.Reversals) == 0 {
 		run := selection.Runs[0]

@@ -8,7 +8,6 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
-	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
 )
@@ -20,34 +19,38 @@ type planView struct {
 	out io.Writer
 	// comparing is for diff, for which a guard is only a warning.
 	comparing bool
+	// wide shows every cluster by itself.
+	wide bool
 }
 
-func (v planView) show(proposals []engine.Proposal, result *report.Result) {
-	for _, c := range result.Clusters {
-		if c.Error != "" {
-			showError(v.streams, c)
-			continue
-		}
-		c.Header(v.out)
-		report.Changes(v.out, c.Changes, c.Kept)
-		v.showWarnings(about(result, c), c.Findings)
-		for _, note := range c.Notes {
-			report.Line(v.ErrOut, "Note: %s", about(result, c)+note)
-		}
-		v.showRefusals(result, c)
+// show writes the plan, then its counts, and last all that the reader should weigh before answering.
+func (v planView) show(plans report.Plans, result *report.Result) {
+	if v.wide {
+		plans.WriteFull(colored(v.out))
+	} else {
+		plans.WriteBrief(colored(v.out))
 	}
 	if summary := v.summary(result); summary != "" {
 		report.Line(v.out, "%s", summary)
 	}
-	for i, p := range proposals {
-		warnOfTypos(v.streams, about(result, result.Clusters[i]), p.Replaced)
+	v.showRemarks("Note: ", plans.Notes(v.wide))
+	v.showRemarks("Warning: ", plans.Warnings(v.wide))
+	if v.comparing {
+		v.showRemarks("Warning: ", plans.Refusals("sync would refuse: ", v.wide))
+	} else if len(plans) == 1 {
+		v.showRefusals(result.Clusters[0])
+	} else {
+		v.showRemarks("error: ", plans.Refusals("refused: ", v.wide))
+	}
+	for _, c := range result.Clusters {
+		if c.Error != "" {
+			showError(v.streams, c)
+		}
 	}
 }
 
-func warnOfTypos(s streams, prefix string, replaced []plan.List) {
-	for _, list := range replaced {
-		warn(s, "%sno one who reaches %s now would afterwards; check the list for a typo", prefix, list.Service())
-	}
+func (v planView) showRemarks(prefix string, remarks []report.Remark) {
+	report.WriteRemarks(v.ErrOut, prefix, remarks)
 }
 
 // about names the cluster, in a run that has several.
@@ -59,15 +62,19 @@ func about(result *report.Result, c *report.Cluster) string {
 }
 
 func showError(s streams, c *report.Cluster) {
-	prefix := "error: "
+	report.Error(s.ErrOut, "error: ", errorText(c))
+}
+
+// errorText says why a cluster failed. It starts with the cluster's name, or with the place of its spec.
+func errorText(c *report.Cluster) string {
+	message := strings.TrimSpace(c.Error)
 	if !strings.HasPrefix(c.Error, c.Source) && c.Installer != "" {
-		prefix += c.FullName() + ": "
+		message = c.FullName() + ": " + message
 	}
-	message := c.Error
 	if c.ErrorReason == engine.RecordFailed {
 		message += ", so fix that or pass --journal"
 	}
-	report.Error(s.ErrOut, prefix, message)
+	return message
 }
 
 func (v planView) showWarnings(prefix string, findings []finding.Finding) {
@@ -78,13 +85,9 @@ func (v planView) showWarnings(prefix string, findings []finding.Finding) {
 	}
 }
 
-func (v planView) showRefusals(result *report.Result, c *report.Cluster) {
+func (v planView) showRefusals(c *report.Cluster) {
 	for _, r := range c.Refusals {
-		if v.comparing {
-			warn(v.streams, "%ssync would refuse: %s", about(result, c), r.Message)
-		} else {
-			report.Line(v.ErrOut, "error: %s: refused: %s", c.FullName(), r.Message)
-		}
+		report.Line(v.ErrOut, "error: %s: refused: %s", c.FullName(), r.Message)
 	}
 }
 
@@ -145,11 +148,11 @@ func (v planView) showOutcome(planned, result *report.Result) {
 		tried := slices.ContainsFunc(c.Changes, func(change report.Change) bool { return change.Outcome != "" })
 		switch {
 		case v.stopped(c) && (tried || c.Error != before.Error || !slices.Equal(c.Refusals, before.Refusals)):
-			v.showStopped(result, c)
+			v.showStopped(c)
 		case !v.stopped(c):
 			if extra := newChanges(c.Changes, before.Changes); tried && len(extra) > 0 {
 				report.Line(v.out, "%sthe firewall changed meanwhile, and also needed:", about(result, c))
-				report.Changes(v.out, extra, nil)
+				report.Changes(colored(v.out), extra, nil)
 			}
 			v.showWarnings(about(result, c), without(c.Findings, before.Findings))
 			for _, note := range without(c.Notes, before.Notes) {
@@ -160,8 +163,8 @@ func (v planView) showOutcome(planned, result *report.Result) {
 	report.Line(v.out, "%s%s", result.Counts(engine.Done, "added", "updated", "removed"), v.troubles(result))
 }
 
-func (v planView) showStopped(result *report.Result, c *report.Cluster) {
-	v.showRefusals(result, c)
+func (v planView) showStopped(c *report.Cluster) {
+	v.showRefusals(c)
 	if c.Error != "" {
 		showError(v.streams, c)
 	}
@@ -170,7 +173,7 @@ func (v planView) showStopped(result *report.Result, c *report.Cluster) {
 		changes := slices.DeleteFunc(slices.Clone(c.Changes), func(c report.Change) bool { return c.Outcome != outcome })
 		if len(changes) > 0 {
 			report.Line(v.ErrOut, "%s in %s:", titles[outcome], c.FullName())
-			report.Changes(v.ErrOut, changes, nil)
+			report.Changes(colored(v.ErrOut), changes, nil)
 		}
 	}
 }
