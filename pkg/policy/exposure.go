@@ -32,33 +32,39 @@ func exposures(edits []plan.Edit, onlyNew bool) []exposure {
 		if onlyNew && rule.SameRules(e.Before.Rules, e.After.Rules) {
 			continue
 		}
-		wide := mayBeWide(e.After)
-		if wide == nil {
+		if wide := mayBeWide(e.After); wide != nil {
+			found = append(found, exposuresAt(e, wide, e.Sensitive(), onlyNew)...)
+		}
+	}
+	return found
+}
+
+// exposuresAt is exposures for some ports of one edit. wide is what mayBeWide returns for the state after it.
+func exposuresAt(e *plan.Edit, wide *rule.Target, ports []plan.Port, onlyNew bool) []exposure {
+	var found []exposure
+	for _, port := range ports {
+		if !wide.Admits(port.Traffic, "", func(rule.Permit) bool { return true }) {
 			continue
 		}
-		for _, port := range e.Sensitive() {
-			if !wide.Admits(port.Traffic, "", func(rule.Permit) bool { return true }) {
+		admitted := e.After.Admit(port.Traffic, port.Host)
+		admitted = slices.DeleteFunc(admitted, func(g rule.Permit) bool { return forOneService(g, port) })
+		if len(admitted) == 0 {
+			continue
+		}
+		addresses := admitted.Addresses()
+		for _, family := range rule.Families {
+			id, test := finding.WorldOpen, rule.Set.World
+			if !addresses.World(family) {
+				id, test = finding.BroadRange, rule.Set.Broad
+			}
+			if !test(addresses, family) || onlyNew && !widens(e, port, family, test) {
 				continue
 			}
-			admitted := slices.DeleteFunc(e.After.Admit(port.Traffic, port.Host), func(g rule.Permit) bool { return forOneService(g, port) })
-			if len(admitted) == 0 {
-				continue
+			if e.After.Budget.Spent() {
+				return found
 			}
-			addresses := admitted.Addresses()
-			for _, family := range rule.Families {
-				id, test := finding.WorldOpen, rule.Set.World
-				if !addresses.World(family) {
-					id, test = finding.BroadRange, rule.Set.Broad
-				}
-				if !test(addresses, family) || onlyNew && !widens(e, port, family, test) {
-					continue
-				}
-				if e.After.Budget.Spent() {
-					return found
-				}
-				widest := widestPermit(culprits(admitted, family, test), family)
-				found = append(found, exposure{id, e.Target, port, widest, test(widest.Addresses, family)})
-			}
+			widest := widestPermit(culprits(admitted, family, test), family)
+			found = append(found, exposure{id, e.Target, port, widest, test(widest.Addresses, family)})
 		}
 	}
 	return found
@@ -205,13 +211,17 @@ func exposureFindings(found []exposure, s *spec.Settings, lasting ...rule.Status
 		}
 	}
 	for i, cause := range causes {
-		whom := "everyone"
-		if cause.ID == finding.BroadRange {
-			whom = "a large part of the internet"
-		}
-		causes[i].Message = fmt.Sprintf("%s opens %s to %s%s", cause.Message, some(services[cause]), whom, advice[cause])
+		causes[i].Message = fmt.Sprintf("%s opens %s to %s%s", cause.Message, some(services[cause]), whom(cause.ID), advice[cause])
 	}
 	return causes
+}
+
+// whom says who gets in through an exposure of that kind.
+func whom(id finding.ID) string {
+	if id == finding.BroadRange {
+		return "a large part of the internet"
+	}
+	return "everyone"
 }
 
 // some joins the first few names.

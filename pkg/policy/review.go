@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -57,8 +58,9 @@ func (r Reviewer) Review(c, old *spec.Cluster) (findings []finding.Finding, comp
 
 // edit is an object, and the object as it was, which may be nil.
 type edit struct {
-	cluster, old  *spec.Cluster
-	oldIntent     []plan.Claim
+	cluster, old *spec.Cluster
+	// oldClaims holds the old object's intent by target name.
+	oldClaims     map[string]*plan.Claim
 	before, after []*rule.Target
 	// targets pairs before with after.
 	targets []plan.Edit
@@ -69,7 +71,10 @@ func newEdit(c, old *spec.Cluster, budget *rule.Budget) *edit {
 	e := &edit{cluster: c, old: old, after: c.Firewall(), budget: budget}
 	if old != nil {
 		e.before = old.Firewall()
-		e.oldIntent = old.Intent
+		e.oldClaims = make(map[string]*plan.Claim, len(old.Intent))
+		for i := range old.Intent {
+			e.oldClaims[old.Intent[i].Target.Name] = &old.Intent[i]
+		}
 	}
 	for i, t := range e.after {
 		t.Budget = budget
@@ -87,12 +92,16 @@ func (e *edit) risks() []finding.Finding {
 		findings = added(findings, e.old.Findings)
 	}
 
-	findings = append(findings, exposureFindings(exposures(e.targets, e.old != nil), &c.Settings)...)
+	target, possible := possibleAPIPorts(c)
+	findings = append(findings, e.openings()...)
+	findings = append(findings, e.possibleOpenings(target, possible)...)
 	changes := func(t plan.Edit) bool { return !rule.SameRules(t.Before.Rules, t.After.Rules) }
 	if e.old == nil || !slices.ContainsFunc(e.targets, changes) {
 		return findings
 	}
-	if shut := lockouts(e.targets, &c.Settings); !e.budget.Spent() {
+	// A file can be given the object that names the API's port, and an admission review cannot.
+	apiIsGuessed := len(possible) > 0 && c.Object.Place == document.APIServer
+	if shut := lockouts(e.targets, &c.Settings, apiIsGuessed); !e.budget.Spent() {
 		findings = append(findings, shut...)
 	}
 	return findings
@@ -182,9 +191,9 @@ func (e *edit) compare(before []*rule.Target) []plan.Edit {
 		edits[index[t.Name]].Before = budgeted.Indexed()
 	}
 
-	for i := range e.oldIntent {
-		if at, ok := index[e.oldIntent[i].Target.Name]; ok {
-			edits[at].Watched = withUnused(edits[at].Watched, e.oldIntent[i].Watched)
+	for i := range edits {
+		if old := e.oldClaims[edits[i].Target.Name]; old != nil {
+			edits[i].Watched = withUnused(edits[i].Watched, old.Watched)
 		}
 	}
 	return edits
@@ -210,15 +219,17 @@ func withUnused(watched, old []plan.Port) []plan.Port {
 	return watched
 }
 
-// lockouts reads the SSH and API lists and the require-access annotation. The risk is losing the way in.
-func lockouts(edits []plan.Edit, s *spec.Settings) []finding.Finding {
+// lockouts reads the SSH and API lists and the require-access annotation. The risk is losing the way in. If the
+// API's port is a guess, it may be one that still has a rule, and the reader has said what follows if it is not.
+func lockouts(edits []plan.Edit, s *spec.Settings, apiIsGuessed bool) []finding.Finding {
 	var findings []finding.Finding
 	for _, list := range plan.Lists {
 		if list == plan.NodePorts && s.RequireAccess == nil {
 			continue
 		}
 		all := accessOf(edits, list)
-		if list != plan.NodePorts && all.closes(everyone) {
+		guessed := list == plan.API && apiIsGuessed
+		if list != plan.NodePorts && !guessed && all.closes(everyone) {
 			findings = append(findings, finding.Finding{ID: finding.Lockout, Field: all.port().Field,
 				Message:  fmt.Sprintf("no entry takes effect any more, so no one could reach %s", list.Service()),
 				Accepted: s.AllowLockout.Covers(list, all.port().Traffic)})

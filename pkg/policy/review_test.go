@@ -42,7 +42,18 @@ var narrowSSH, narrowAPI = nsgRule("ssh", 200, "22", "192.0.2.0/24", ""), nsgRul
 
 // capz returns a cluster with narrow rules for SSH and the API, and others.
 func capz(rules ...string) string {
-	return object("infrastructure.cluster.x-k8s.io/v1beta1", "AzureCluster", "", capzSubnet(append(rules, narrowSSH, narrowAPI)...))
+	return azure(append(rules, narrowSSH, narrowAPI)...)
+}
+
+// azure returns a cluster with only the given rules.
+func azure(rules ...string) string {
+	return object("infrastructure.cluster.x-k8s.io/v1beta1", "AzureCluster", "", capzSubnet(rules...))
+}
+
+// capoOpens returns the field that opens a port of CAPO's control plane to everyone.
+func capoOpens(port int) string {
+	return fmt.Sprintf("managedSecurityGroups: {controlPlaneNodesSecurityGroupRules: [{name: a, direction: ingress, "+
+		"etherType: IPv4, protocol: tcp, portRangeMin: %d, portRangeMax: %[1]d, remoteIPPrefix: 0.0.0.0/0}]}", port)
 }
 
 func capo(fields string, annotations ...string) string {
@@ -79,6 +90,9 @@ func TestReview(t *testing.T) {
 		sixteens = append(sixteens, fmt.Sprintf("%d.%d.0.0/16", 20+i%2*2, i/2))
 	}
 	allowed := func(list string) string { return "apiServerLoadBalancer: {allowedCIDRs: [" + list + "]}" }
+	nodePorts := func(ports string) string {
+		return kops("nodePortAccess: [0.0.0.0/0], kubeAPIServer: {serviceNodePortRange: " + ports + "}")
+	}
 	denyAll, allowAll := nsgRule("deny", 300, "22", "*", "action: Deny"), nsgRule("all", 400, "22", "Internet", "")
 	for _, c := range []struct{ name, old, new, want string }{
 		{"a narrow list is fine", "", ssh(a), ""},
@@ -117,6 +131,7 @@ func TestReview(t *testing.T) {
 		{"which an edit that narrows nothing does not repeat", capz(), capz(nsgRule("b", 300, "80", b, "")), ""},
 		{"CAPZ adds two defaults", "", object("infrastructure.cluster.x-k8s.io/v1beta1", "AzureCluster", "", capzSubnet()), "world-open, world-open"},
 		{"so it does for a template", "", object("infrastructure.cluster.x-k8s.io/v1beta1", "AzureClusterTemplate", "", "template: {spec: {"+capzSubnet(narrowSSH)+"}}"), "world-open"},
+		{"a default hides no rule that spells it out", azure(narrowAPI), azure(narrowAPI, nsgRule("allow_ssh", 2200, "22", "*", "")), "world-open"},
 		{"Internet is the world", capz(), capz(allowAll), "world-open"},
 		{"an Allow behind a Deny is not", capz(denyAll), capz(denyAll, allowAll), ""},
 		{"removing the Deny is", capz(denyAll, allowAll), capz(allowAll), "world-open"},
@@ -131,6 +146,9 @@ func TestReview(t *testing.T) {
 		{"unless it is paused", capo(allowed(a + ", " + b)), capo(allowed(a), "cluster.x-k8s.io/paused: ''"), "stale-rule"},
 		{"OVN ignores the list", "", capo("apiServerLoadBalancer: {provider: ovn, allowedCIDRs: [" + a + "]}"), "world-open, not-enforced"},
 		{"accepting the built-in rules accepts no empty list", "", capo("managedSecurityGroups: {}, "+allowed(""), "secgroups.dev/allow-world: built-in"), "world-open accepted, world-open"},
+		{"a built-in rule hides no rule of the spec", capo("managedSecurityGroups: {}"), capo(capoOpens(6443)), "world-open"},
+		{"a port becomes the API's while it is open", capo(capoOpens(443)), capo(capoOpens(443) + ", apiServerPort: 443"), "world-open"},
+		{"fewer node ports are not new ones", nodePorts("30000-32767"), nodePorts("30000-31000"), "stale-rule"},
 		{"CAPO's built-in API and bastion rules", "", capo("managedSecurityGroups: {}, bastion: {}"), "world-open, world-open"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -143,5 +161,18 @@ func TestReview(t *testing.T) {
 				t.Errorf("%s%+v", diff, findings)
 			}
 		})
+	}
+}
+
+func TestFindingsNameTheFix(t *testing.T) {
+	const public = "network: {subnets: [{isPublic: true}]}, controlPlaneLoadBalancer: {ingressRules: [{protocol: icmp}]}"
+	for want, text := range map[string]string{
+		"a private subnet in the same zone": object("infrastructure.cluster.x-k8s.io/v1beta2", "AWSCluster", "", public),
+		"public: false and private: true":   object("controlplane.cluster.x-k8s.io/v1beta2", "AWSManagedControlPlane", "", ""),
+		"name its rule allow_apiserver":     azure(narrowSSH, nsgRule("api", 201, "443", "192.0.2.0/24", "")),
+	} {
+		if got := fmt.Sprint(policy.Review(read(t, text), nil)); !strings.Contains(got, want) {
+			t.Errorf("no finding says %q: %s", want, got)
+		}
 	}
 }

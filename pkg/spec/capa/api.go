@@ -3,13 +3,14 @@ package capa
 import (
 	"slices"
 
+	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/clusterapi"
 )
 
-const natAdvice = "add a private subnet with a NAT gateway, or use scheme internal"
+const natAdvice = "add a private subnet in the same zone as a NAT gateway, or use scheme internal"
 
 // balancer is one of the API's load balancers, with its path. One that the spec leaves out has zero values.
 type balancer struct {
@@ -27,7 +28,7 @@ func (c *cluster) readAPI(owner clusterapi.Owner) {
 	for _, lb := range c.balancers() {
 		rules = append(rules, c.readAdditional(apiBalancer, lb.path+".ingressRules", lb.Rules)...)
 	}
-	c.api = rule.TCPPort(c.apiPort(owner, rules))
+	c.findAPIPort(owner, rules)
 	port := plan.Port{Traffic: c.api, List: plan.API, Field: c.field(primaryPath + ".ingressRules")}
 
 	// An API that the VPC or some group can reach is not shut, even if no range is listed.
@@ -56,38 +57,26 @@ func (c *cluster) apiOnHosts() plan.Port {
 	return plan.Port{Traffic: c.api, List: plan.API, Field: c.field(controlPlanePath), Watch: plan.Optional}
 }
 
-// apiPort returns the owning Cluster's port. The webhook never sees that object, and a new cluster has no endpoint
-// yet. The load balancer listens only on the API's port and the additional ones, so its rules may then tell.
-func (c *cluster) apiPort(owner clusterapi.Owner, rules []rule.Rule) int {
-	if port := owner.Port(c.in.Endpoint.Port); port != 0 {
-		return port
-	}
-	additional := map[int]bool{}
-	for _, listener := range slices.Concat(c.in.Primary.Listeners, c.in.Secondary.Listeners) {
-		additional[listener.Port] = true
-	}
-	var ports []int
-	for i := range rules {
-		r := &rules[i]
-		if r.Matches(rule.TCPPort(clusterapi.DefaultAPIPort)) {
-			return clusterapi.DefaultAPIPort
-		}
-		if port := r.Ports.From; port > 0 && r.Traffic == rule.TCPPort(port) && !additional[port] {
-			ports = append(ports, port)
-		}
-	}
-	if ports = slices.Compact(ports); len(ports) == 1 {
-		return ports[0]
-	}
-	return clusterapi.DefaultAPIPort
+// lacksNAT reports whether the object shows that CAPA knows no NAT address: the cluster is ready without one, or its
+// subnets allow none. A new cluster's empty status shows nothing.
+func (c *cluster) lacksNAT() bool {
+	return len(c.status.Network.NATAddresses) == 0 && (c.status.Ready || rulesOutNAT(c.in.Network.Subnets))
 }
 
-// lacksNAT reports whether the object shows that CAPA knows no NAT address: the cluster is ready without one, or has
-// only public subnets. A new cluster's empty status shows nothing.
-func (c *cluster) lacksNAT() bool {
-	subnets := c.in.Network.Subnets
-	onlyPublic := len(subnets) > 0 && !slices.Contains(subnets, subnet{Public: false})
-	return len(c.status.Network.NATAddresses) == 0 && (c.status.Ready || onlyPublic)
+// rulesOutNAT reports whether there are public subnets and none shares its zone with a private one. CAPA takes NAT
+// addresses only from those that do. A subnet that names no zone may be in any.
+func rulesOutNAT(subnets []subnet) bool {
+	privateZones := map[document.Text]bool{}
+	for _, s := range subnets {
+		if !s.Public {
+			privateZones[s.Zone] = true
+		}
+	}
+	isPublic := func(s subnet) bool { return s.Public }
+	mayHaveNAT := func(s subnet) bool {
+		return s.Public && (privateZones[s.Zone] || privateZones[""] || s.Zone == "" && len(privateZones) > 0)
+	}
+	return slices.ContainsFunc(subnets, isPublic) && !slices.ContainsFunc(subnets, mayHaveNAT)
 }
 
 // opensBesideList reports whether CAPA admits everyone to the API so that the nodes can reach it. A rule that asks
@@ -95,7 +84,7 @@ func (c *cluster) lacksNAT() bool {
 func (c *cluster) opensBesideList() bool {
 	fromNAT := func(in ingressRule) bool { return in.FromNAT }
 	stops := slices.ContainsFunc(c.in.Primary.Rules, fromNAT) || slices.ContainsFunc(c.in.Secondary.Rules, fromNAT)
-	return c.in.Primary.Scheme != "internal" && c.lacksNAT() && !stops
+	return c.in.Primary.Scheme != "internal" && c.noNAT && !stops
 }
 
 // uselessFirstList reports an edit that replaces the open default with a list, if the API stays open all the same.

@@ -9,6 +9,7 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/clusterapi"
@@ -64,6 +65,10 @@ type cluster struct {
 	status clusterStatus
 	// api is the port of an AWSCluster's API.
 	api rule.Traffic
+	// otherPorts holds the ports that may be the API's instead, if api is a guess.
+	otherPorts []plan.Port
+	// noNAT means that CAPA knows no NAT address, as far as the object shows.
+	noNAT bool
 }
 
 func read(objects []*document.Object) []spec.Reading {
@@ -92,6 +97,7 @@ func (c *cluster) read(owners clusterapi.Owners) error {
 		return err
 	}
 
+	c.noNAT = c.lacksNAT()
 	c.readBastion()
 	if c.isEKS() {
 		c.readEKS()

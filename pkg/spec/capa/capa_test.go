@@ -167,3 +167,60 @@ func TestMisspeltKeys(t *testing.T) {
 		}
 	}
 }
+
+func TestABuiltInRuleHidesNoOther(t *testing.T) {
+	public := network("subnets: [{id: a, isPublic: true}]")
+	before, open := cluster(api, public), tcp(6443, everyone)
+	first := []string{"world-open " + apiList + "[0].cidrBlocks[0]"}
+	halves := cluster(balancer(tcp(6443, "cidrBlocks: [0.0.0.0/1, 128.0.0.0/1]")), public)
+	spectest.Review(t, capa.Reader, []spectest.ReviewCase{
+		{Name: "beside it", Previous: before, Spec: cluster(balancer(open), public), Want: first},
+		{Name: "in its place", Previous: before, Spec: cluster(balancer(fromOffice+", "+open, "scheme: internal"), public),
+			Want: []string{"world-open " + apiList + "[1].cidrBlocks[0]"}},
+		{Name: "in a ready cluster", Previous: narrow + ready, Spec: cluster(balancer(open), network()) + ready, Want: first},
+		{Name: "in two halves", Previous: before, Spec: halves, Want: first},
+		{Name: "in a new cluster", Spec: halves, Want: append(first, "world-open spec.network.subnets")},
+		{Name: "a broad range", Previous: before, Spec: cluster(balancer(tcp(6443, "cidrBlocks: [32.0.0.0/4]")), public),
+			Want: []string{"broad-range " + apiList + "[0].cidrBlocks[0]"}},
+		{Name: "an emptied list", Previous: before, Spec: cluster(public), Want: []string{"world-open " + apiList}},
+		{Name: "an old opening", Previous: halves, Spec: cluster(balancer(open), public)},
+		{Name: "a narrow range", Previous: before, Spec: cluster(balancer(tcp(6443, "cidrBlocks: [203.0.113.0/24]")), public)},
+	})
+}
+
+func TestAnUnknownAPIPort(t *testing.T) {
+	const endpoint = "controlPlaneEndpoint: {port: 443}"
+	withRules := func(first, second string, fields ...string) string {
+		return cluster(append(fields, network(), balancer(first+", "+second))...)
+	}
+	open, other := tcp(443, everyone), tcp(8132, office)
+	noRule, opened := "unverified "+apiList, "unverified "+apiList+"[0].cidrBlocks[0]"
+	spectest.Review(t, capa.Reader, []spectest.ReviewCase{
+		{Name: "one of two ports is open", Spec: withRules(open, other), Want: []string{noRule, opened}},
+		{Name: "it opens", Previous: withRules(tcp(443, office), other), Spec: withRules(open, other), Want: []string{opened}},
+		{Name: "it was open", Previous: withRules(open, other), Spec: withRules(open, tcp(8133, office))},
+		{Name: "it is open beside the usual one", Spec: withRules(open, fromOffice), Want: []string{opened}},
+		{Name: "a range of ports is open", Want: []string{opened},
+			Spec: withRules("{protocol: tcp, fromPort: 400, toPort: 500, "+everyone+"}", fromOffice)},
+		{Name: "the endpoint names it", Previous: withRules(open, other), Spec: withRules(open, other, endpoint),
+			Want: []string{"world-open " + apiList + "[0].cidrBlocks[0]"}},
+		{Name: "the endpoint names the other", Spec: withRules(tcp(8132, everyone), tcp(443, office), endpoint)},
+		{Name: "the usual one goes", Previous: narrow, Spec: withRules(tcp(443, office), other), Want: []string{noRule},
+			Place: document.APIServer},
+		{Name: "it goes from a file", Previous: narrow, Spec: withRules(tcp(443, office), other),
+			Want: []string{noRule, "lockout " + apiList}},
+	})
+}
+
+func TestNATNeedsBothSubnetsInOneZone(t *testing.T) {
+	inZones := func(public, private string) string {
+		const format = "subnets: [{isPublic: true, availabilityZone: %q}, {availabilityZone: %q}]"
+		return cluster(api, network(fmt.Sprintf(format, public, private)))
+	}
+	spectest.Review(t, capa.Reader, []spectest.ReviewCase{
+		{Name: "two zones", Spec: inZones("a", "b"), Want: []string{"world-open spec.network.subnets"}},
+		{Name: "one zone", Spec: inZones("a", "a")},
+		{Name: "the public zone is unknown", Spec: inZones("", "b")},
+		{Name: "the private zone is unknown", Spec: inZones("a", "")},
+	})
+}

@@ -20,7 +20,7 @@ func (c *cluster) readEKS() {
 		rules = nil // A list that is left here is not reported, because emptying it breaks CAPA's updates.
 	case len(access.Ranges) == 0:
 		origin := emptyList(field)
-		origin.Advice += " or set public: false"
+		origin.Advice += " or set public: false and private: true"
 		rules = open(eksAPI, origin, c.families()...)
 	}
 	// An emptied list does not shut the endpoint, so it is only ever shut on purpose.

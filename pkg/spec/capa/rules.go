@@ -90,7 +90,7 @@ func (c *cluster) readSources(field string, in ingressRule, traffic rule.Traffic
 		c.Report(finding.InvalidEntry, field,
 			"CAPA takes ranges, groups or natGatewaysIPsSource in one rule; give each kind of source its own rule")
 	}
-	if in.FromNAT && !c.isEKS() && c.lacksNAT() {
+	if in.FromNAT && !c.isEKS() && c.noNAT {
 		c.Report(finding.NotEnforced, field+".natGatewaysIPsSource",
 			"CAPA knows no NAT address, so it stops at this rule and updates none of the group's rules; list ranges instead")
 	}

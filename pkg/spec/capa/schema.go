@@ -48,7 +48,8 @@ type clusterSpec struct {
 }
 
 type subnet struct {
-	Public bool `json:"isPublic"`
+	Public bool          `json:"isPublic"`
+	Zone   document.Text `json:"availabilityZone"`
 }
 
 type loadBalancer struct {

@@ -35,9 +35,10 @@ type cluster struct {
 	spec.Defaults
 	spec.Draft
 	apiPort int
-	// apiPortUnsure means that apiPort is a guess, and that some rule may be for the real port.
-	apiPortUnsure bool
-	network       network
+	// otherPorts holds the ports of the control plane's rules, if nothing names the API's and so any of them may be it.
+	otherPorts        []int
+	controlPlaneGroup string
+	network           network
 	// roles holds the names of each role's groups.
 	roles map[string][]string
 	// remembered is CAPZ's annotation: the names, by group, of the rules that it would delete. It is nil without one.
@@ -167,6 +168,7 @@ func (c *cluster) addGroup(ref rule.Ref, field string, rules []rule.Rule, contro
 	}
 	if controlPlane {
 		c.Intent[i].Watched = c.ports(field, true)
+		c.controlPlaneGroup = c.Intent[i].Target.Name
 	}
 }
 

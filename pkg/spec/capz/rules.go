@@ -116,11 +116,14 @@ func (c *cluster) defaultRules(field string, present []securityRule) []rule.Rule
 		{Name: "allow_ssh", Priority: 2200, Description: "Allow SSH", Traffic: rule.TCPPort(22)},
 		{Name: apiRuleName, Priority: 2201, Description: "Allow K8s API Server", Traffic: rule.TCPPort(c.apiPort)},
 	} {
-		if r.Name == apiRuleName && c.apiPortUnsure {
+		if r.Name == apiRuleName && c.apiPortUnsure() {
 			continue
 		}
 		r.Spelling.Ports, r.Sources = strconv.Itoa(r.Ports.From), []rule.Source{{Kind: rule.Anyone}}
 		r.Origin = rule.Origin{Field: field, Reason: "CAPZ's default", Implied: "the default rule " + r.Name + " that CAPZ adds", Predicted: true}
+		if r.Name == apiRuleName && len(c.otherPorts) > 0 {
+			r.Origin.Advice = otherPortAdvice
+		}
 		if !slices.ContainsFunc(present, func(in securityRule) bool { return string(in.DestinationPorts) == r.Spelling.Ports }) {
 			rules = append(rules, r)
 		}
