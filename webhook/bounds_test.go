@@ -136,3 +136,24 @@ func TestAWaitingReviewLeavesItsBodyWithTheClient(t *testing.T) {
 		}
 	})
 }
+
+func TestEditsOverALimit(t *testing.T) {
+	rules := `"controlPlaneLoadBalancer": {"ingressRules": [{"cidrBlocks": [` + repeat(26_000, host) + `]}]}`
+	for kind, format := range map[string]string{"AWSCluster": "{%s}", "AWSClusterTemplate": `{"template": {"spec": {%s}}}`} {
+		object := func(fields string) string {
+			return fmt.Sprintf(`{"apiVersion": "infrastructure.cluster.x-k8s.io/v1beta2", "kind": %q,
+				"metadata": {"name": "p"}, "spec": `+format+"}", kind, fields)
+		}
+		for fields, allowed := range map[string]bool{
+			`"sshKeyName": "k"`:                               true,
+			`"additionalTags": {"a": "b"}`:                    true,
+			`"bastion": {"enabled": true}`:                    false,
+			`"sshKeyName": "k", "bastion": {"enabled": true}`: false,
+		} {
+			out := send(t, newHandler(Deny), body("UPDATE", "", object(rules), object(rules+", "+fields)))
+			if out.Allowed != allowed || !strings.HasPrefix(out.Warnings[0], "secgroups did not check p: spec: more than") {
+				t.Errorf("%s with %s: allowed is %t, with %s", kind, fields, out.Allowed, out.Warnings)
+			}
+		}
+	}
+}

@@ -1,7 +1,6 @@
 package webhook
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -10,15 +9,14 @@ import (
 	"net/http"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
-	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
-	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
 )
@@ -56,8 +54,13 @@ func (h *Handler) unjudged(req *heading, why result, cause error) *verdict {
 	return v
 }
 
+// location stands where a file's name would in a reader's errors. A warning names the object itself, and drops it.
+const location = "object"
+
 func (v *verdict) notChecked() string {
-	return shorten(finding.Printable(fmt.Sprintf("secgroups did not check %s: %v", cmp.Or(v.Name, "this object"), v.cause)))
+	causes := strings.Split(v.cause.Error(), "\n"+location+": ")
+	cause := strings.TrimPrefix(strings.Join(causes, "; "), location+": ")
+	return shorten(finding.Printable(fmt.Sprintf("secgroups did not check %s: %s", cmp.Or(v.Name, "this object"), cause)))
 }
 
 // judge returns nil if the body is not a review.
@@ -130,23 +133,12 @@ func (h *Handler) judgeEdit(v *verdict, req *request, steps int) {
 	}
 }
 
-// sameRules reports whether an edit is known to leave the rules as they were.
-func sameRules(c, old *spec.Cluster) bool {
-	if old == nil {
-		return false
-	}
-	same := func(a, b plan.Claim) bool {
-		return a.Target.Name == b.Target.Name && rule.SameRules(a.Desired, b.Desired)
-	}
-	return bytes.Equal(c.Object.Spec, old.Object.Spec) || len(c.Intent) > 0 && slices.EqualFunc(c.Intent, old.Intent, same)
-}
-
 // read returns nil for no object, and for a kind that we do not know.
 func read(o *document.Object, namespace string) (*spec.Cluster, error) {
 	if o == nil {
 		return nil, nil
 	}
-	o.Location, o.Place = "object", document.APIServer
+	o.Location, o.Place = location, document.APIServer
 	o.Metadata.Namespace = cmp.Or(o.Metadata.Namespace, document.Text(namespace))
 	if readings := kinds.Read([]*document.Object{o}); len(readings) > 0 {
 		return readings[0].Cluster, readings[0].Err
