@@ -116,6 +116,17 @@ func TestAuditOfAFleet(t *testing.T) {
 	}
 }
 
+func TestAuditHidesNothingWideOpen(t *testing.T) {
+	o, _, nodesID := kopsProject(t)
+	o.onSpec("audit", public(lists{[]string{office, anyone}, []string{office}})).exits(1).finds("world-open", "not synced yet")
+
+	o.addRules(nodesID, ingress("tcp/5432", "0.0.0.0/1"))
+	o.addFleet(1)
+	o.write("fleet.yaml", kopsSpec(fleetName(0), "openstack", both(office))+"---\n"+public(both(office)))
+	r := o.run(0, "audit", "-f", "fleet.yaml").says("opens tcp/5432 to 0.0.0.0/1", "1 with another port wide open")
+	r.hasRows("ALSO OPEN " + prod + " in-sync " + office + " " + office + " <none> tcp/5432")
+}
+
 func TestAuditFromSeveralAddresses(t *testing.T) {
 	o, _, _ := kopsProject(t)
 	o.sync(0, public(lists{[]string{laptop}, []string{office}}))
@@ -142,7 +153,7 @@ func TestReportsNameTheirExceptions(t *testing.T) {
 	o.addRules(mastersID, ingress("tcp/22", vpn, "secgroups:ignore, the jump host"))
 	o.sync(0, annotated(t, public(lists{[]string{office}, []string{anyone}}), "secgroups.dev/allow-world", "api"), "--reason", "=cmd()")
 	for _, format := range []string{"html", "csv"} {
-		o.run(0, "audit", "-f", "cluster.yaml", "-o", format, "--token", "wrong-password").
+		o.run(0, "audit", "-f", "cluster.yaml", "-o", format, "--token", "kube-token").omits("kube-token").
 			says("annotation secgroups.dev/allow-world: api", "the jump host", "opens the API to everyone")
 	}
 

@@ -72,7 +72,7 @@ func TestAdoptTectonic(t *testing.T) {
 	start := o.state()
 	spec := tectonic("true") + "  nodePortAccess: [" + office + "]\n"
 	o.refuses(spec).says(ids["prod_master"], "--adopt")
-	o.run(1, "audit", "-f", "cluster.yaml").says("opens the kubelet", "opens etcd")
+	o.run(1, "audit", "-f", "cluster.yaml", "-o", "wide").says("opens the kubelet", "opens etcd")
 
 	o.proxy.Set(nil)
 	o.sync(0, spec, "--adopt")

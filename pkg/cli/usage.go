@@ -74,7 +74,7 @@ func nearestFlag(cmd *cobra.Command, name string) string {
 	var names []string
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
 	nearest, distance := spec.Nearest(name, names)
-	if distance <= 1 || distance == 2 && len(name) > 4 {
+	if distance <= 1 || distance == 2 && len(name) > 3 {
 		return nearest
 	}
 	if i := slices.IndexFunc(names, func(known string) bool { return strings.HasPrefix(known, name) }); i >= 0 {

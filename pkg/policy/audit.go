@@ -29,6 +29,8 @@ type Access struct {
 	Inside bool
 	// Everyone means that the source, alone or with others for the same traffic, holds every public address.
 	Everyone bool
+	// Broad means that it holds a large part of the internet.
+	Broad bool
 	// Pending means that the spec asks for this access, and the cloud does not give it yet.
 	Pending bool
 }
@@ -46,7 +48,7 @@ func asItIs(p plan.Plan) plan.Plan {
 func Audit(c *spec.Cluster, v View) ([]Access, []finding.Finding) {
 	p, l := v.Plan, v.Layout
 	open := exposureFindings(exposures(asItIs(p).ByDoor(l.Doors), false), &c.Settings, rule.Foreign, rule.Shared, rule.Reserved)
-	findings := slices.Concat(open, liveFindings(c, v, v.doors()))
+	findings := slices.Concat(open, comingExposures(c, v), liveFindings(c, v, v.doors()))
 	var all []Access
 	for i := range p {
 		e := &p[i]
@@ -87,6 +89,18 @@ func Audit(c *spec.Cluster, v View) ([]Access, []finding.Finding) {
 	}
 	slices.SortStableFunc(all, func(a, b Access) int { return a.Traffic.Compare(b.Traffic) })
 	return all, locate(c, findings)
+}
+
+// comingExposures reports what the spec would open at the next sync or installer run.
+func comingExposures(c *spec.Cluster, v View) []finding.Finding {
+	if v.Plan.Empty() {
+		return nil
+	}
+	findings := exposureFindings(exposures(v.doors(), true), &c.Settings)
+	for i := range findings {
+		findings[i].Message = "not synced yet: " + findings[i].Message
+	}
+	return findings
 }
 
 // removed reports whether the permit's rule is gone after the plan, or no longer has the source.

@@ -127,6 +127,7 @@ func markEveryone(all []Access) {
 		for i := range all {
 			a := &all[i]
 			a.Everyone = a.Everyone || a.Addresses.World(family)
+			a.Broad = a.Broad || a.Addresses.Broad(family)
 			if a.Source.Prefix.Bits() <= family.BroadBits() && a.Addresses.Overlaps(rule.Public(family)) && !a.Everyone {
 				broad[a.Traffic] = append(broad[a.Traffic], a)
 			}

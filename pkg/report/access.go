@@ -30,8 +30,10 @@ type Access struct {
 	From  string       `json:"from,omitzero"`
 	Match policy.Match `json:"match,omitzero"`
 
-	lists                   []plan.List
-	whole, inside, everyone bool
+	lists                          []plan.List
+	whole, inside, everyone, broad bool
+	// allowed means that an annotation accepts that the port is open to everyone.
+	allowed bool
 }
 
 // Evidence is what an audit saw of a cluster, beyond the fields of its JSON.
@@ -44,6 +46,9 @@ type Evidence struct {
 	Others []Kept
 	// Exceptions says what the spec's annotations and the rules' marks accept.
 	Exceptions []string
+
+	// ofRanges means that only some ranges were asked about.
+	ofRanges bool
 }
 
 // Audit fills in who gets into a cluster, or with ranges, how those do.
@@ -59,6 +64,7 @@ func (c *Cluster) Audit(in engine.Inspection, from []netip.Prefix) {
 
 	ways := policy.WaysIn(in.View)
 	if from != nil {
+		c.Evidence.ofRanges = true
 		c.Findings = policy.Unread(in.Cluster, in.View)
 		c.Access = append([]Access{}, matching(in, ways, from)...)
 		c.Evidence.Ways = c.Access
@@ -129,6 +135,9 @@ func newAccess(in engine.Inspection, a policy.Access) Access {
 	c := in.Cluster
 	out := Access{Service: a.Service, Target: a.Target.Name, Pending: a.Pending}
 	out.lists, out.whole, out.inside, out.everyone = a.Lists, a.Whole, a.Inside, a.Everyone
+	out.broad = a.Broad || a.Everyone
+	out.allowed = c.Settings.AllowWorld.Covers("", a.Traffic) ||
+		a.Whole && slices.ContainsFunc(a.Lists, func(list plan.List) bool { return c.Settings.AllowWorld.Covers(list, a.Traffic) })
 	// Sync leaves such a cluster alone, whatever its plan says.
 	out.Removed = a.Removed && !c.Settings.ReportOnly && c.Unmanaged == "" && in.Layout.Unmanaged == ""
 
@@ -189,9 +198,9 @@ func (a Access) unlisted() bool {
 	return !a.inside && (a.Removed || slices.Contains([]rule.Status{rule.Stale, rule.Foreign, rule.Shared}, a.Status))
 }
 
-// hole reports whether a port is open to everyone today, other than for the installer or a Service.
+// hole reports whether a port is open to all or much of the internet, or will be, and nobody vouches for that.
 func (a Access) hole() bool {
-	return a.everyone && a.hasPorts() && !a.Pending && (a.unlisted() || a.Status == rule.Wanted && len(a.lists) > 0)
+	return a.broad && a.hasPorts() && !a.allowed && (a.unlisted() || a.Status == rule.Wanted && len(a.lists) > 0)
 }
 
 // who is the source, with what it means if that is everyone.

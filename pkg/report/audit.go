@@ -58,15 +58,15 @@ func (c *Cluster) has(id finding.ID) bool {
 
 func (c *Cluster) concern() concern {
 	switch {
-	case c.has(finding.WorldOpen):
+	case c.has(finding.WorldOpen) || c.askedWays() != nil:
 		return worldOpen
 	case c.Error != "":
 		return unread
-	case c.has(finding.Bypassed) || c.State == engine.StillOpen:
+	case c.has(finding.Bypassed) || c.has(finding.BroadRange) || c.State == engine.StillOpen && !c.Evidence.ofRanges:
 		return bypassed
 	case c.otherHoles() != nil:
 		return otherHole
-	case c.State == engine.Drifted:
+	case c.State == engine.Drifted && !c.Evidence.ofRanges:
 		return drifted
 	case policy.Unverified(c.Findings):
 		return unverified
@@ -76,12 +76,12 @@ func (c *Cluster) concern() concern {
 	return fine
 }
 
-// otherHoles returns the ports that are not sensitive, and that a rule which nobody vouches for opens to everyone.
+// otherHoles returns the ports that are not sensitive, and are holes all the same, each with who gets in.
 func (c *Cluster) otherHoles() []string {
 	var ports []string
 	for _, a := range c.Evidence.Ways {
 		if a.hole() && a.Service == "" {
-			ports = appendNew(ports, a.opens())
+			ports = appendNew(ports, a.opens()+" to "+a.who())
 		}
 	}
 	return ports
@@ -104,12 +104,26 @@ func (c *Cluster) Problems() []string {
 		}
 	}
 	if ports := c.otherHoles(); ports != nil {
-		problems = append(problems, "a rule that is not in the spec opens "+strings.Join(ports, ", ")+" to everyone")
+		problems = append(problems, "a rule that is not in the spec opens "+strings.Join(ports, ", "))
 	}
-	if c.State == engine.Drifted && !c.has(finding.StaleRule) {
+	if ways := c.askedWays(); ways != nil {
+		return append([]string{"lets in " + strings.Join(ways, ", ")}, problems...)
+	}
+	if c.State == engine.Drifted && !c.Evidence.ofRanges && !c.has(finding.StaleRule) {
 		problems = append(problems, "the spec has changes that are not synced yet")
 	}
 	return problems
+}
+
+// askedWays names how the ranges that were asked about get in.
+func (c *Cluster) askedWays() []string {
+	var ways []string
+	for _, a := range c.Access {
+		if a.From != "" {
+			ways = appendNew(ways, a.From+" on "+a.opens())
+		}
+	}
+	return ways
 }
 
 // WorstFirst returns the clusters in the order in which to look at them.
@@ -139,7 +153,7 @@ func (a *Audit) Summary() []string {
 	if a.From == nil {
 		found := fmt.Sprintf("Findings in %d of %s", len(a.Where((*Cluster).HasFindings)), read)
 		if n := len(a.Where(func(c *Cluster) bool { return c.otherHoles() != nil })); n > 0 {
-			found += fmt.Sprintf("; %d with another port open to everyone", n)
+			found += fmt.Sprintf("; %d with another port wide open", n)
 		}
 		if n := len(a.Where(func(c *Cluster) bool { return c.State == engine.Drifted })); n > 0 {
 			found += fmt.Sprintf("; %d not synced", n)
@@ -197,6 +211,9 @@ func (c *Cluster) whoReaches(list plan.List) string {
 		return "unknown"
 	}
 	text, _, _ := strings.Cut(sources[0], " (")
+	if runes := []rune(text); len(runes) > len("255.255.255.255/32") {
+		text = string(runes[:15]) + "..."
+	}
 	if len(sources) > 1 {
 		text += fmt.Sprintf(" +%d", len(sources)-1)
 	}
@@ -206,11 +223,11 @@ func (c *Cluster) whoReaches(list plan.List) string {
 	return text
 }
 
-// alsoOpen names the ports outside the lists that admit everyone today.
+// alsoOpen names the ports outside the lists that admit all or much of the internet today.
 func (c *Cluster) alsoOpen() []string {
 	var ports []string
 	for _, a := range c.Evidence.Ways {
-		if a.everyone && a.hasPorts() && !a.Pending && (len(a.lists) == 0 || !a.whole) {
+		if a.broad && a.hasPorts() && !a.Pending && (len(a.lists) == 0 || !a.whole) {
 			ports = appendNew(ports, a.opens())
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/mitchellh/go-wordwrap"
@@ -29,15 +30,23 @@ func (a *Audit) Text(w io.Writer) {
 
 func (a *Audit) fleetText(w io.Writer) {
 	clusters := a.WorstFirst()
-	rows := [][]string{{"CLUSTER", "STATE", "SSH", "API", "NODE PORTS", ""}}
+	rows := [][]string{{"CLUSTER", "STATE", "SSH", "API", "NODE PORTS"}}
+	anyOpen := slices.ContainsFunc(clusters, func(c *Cluster) bool { return c.alsoOpen() != nil })
+	if anyOpen {
+		rows[0] = append(rows[0], "ALSO OPEN")
+	}
 	for _, c := range clusters {
 		row := []string{c.FullName(), string(c.State)}
 		for _, list := range plan.Lists {
 			row = append(row, c.whoReaches(list))
 		}
-		if ports := c.alsoOpen(); ports != nil {
-			rows[0][len(rows[0])-1] = "ALSO OPEN"
+		switch ports := c.alsoOpen(); {
+		case ports != nil:
 			row = append(row, firstAndCount(ports))
+		case anyOpen && c.NotInspected() != nil:
+			row = append(row, "unknown")
+		case anyOpen:
+			row = append(row, "<none>")
 		}
 		rows = append(rows, row)
 	}
@@ -123,17 +132,17 @@ func (c *Cluster) findingLines() []string {
 
 func (a *Audit) fromText(w io.Writer) {
 	for _, from := range a.From {
-		rows := [][]string{{"CLUSTER", "REACHES", "THROUGH", "STATUS", "WHERE"}}
-		for _, e := range a.Entries(from) {
-			rows = append(rows, []string{e.Cluster.FullName(), e.Reaches, e.Through, e.Verdict, e.Where})
+		entries := a.Entries(from)
+		if entries != nil {
+			Line(w, "%s gets into:", from)
 		}
-		switch {
-		case len(rows) == 1:
-		case len(a.From) == 1:
-			table(w, "", rows)
-		default:
-			Line(w, "%s", from)
-			table(w, "  ", rows)
+		for _, ofCluster := range groupInOrder(entries, func(e entry) *Cluster { return e.Cluster }) {
+			var rows [][]string
+			for _, e := range ofCluster {
+				rows = append(rows, []string{e.Reaches, e.Through, e.Verdict, e.Where})
+			}
+			Line(w, "  %s", ofCluster[0].Cluster.FullName())
+			table(w, "    ", rows)
 		}
 	}
 	for _, c := range a.Clusters {

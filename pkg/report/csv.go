@@ -75,7 +75,7 @@ func (a Access) cells() []string {
 	return append(a.Rule.cells(a.Target), a.Service, scope, string(a.Status), a.syncAction(), entry, a.From, string(a.Match))
 }
 
-// CSV writes a row for each rule. The first column tells those from the rows of findings, of accepted exceptions and
+// CSV writes a row for each rule. The first column tells those from the rows of problems, of accepted exceptions and
 // of what was not inspected, whose text is in the column "description".
 func (a *Audit) CSV(w io.Writer) error {
 	s := newSheet(w, a.Made, slices.Concat([]string{"record"}, clusterColumns, ruleColumns, accessColumns)...)
@@ -95,7 +95,7 @@ func (a *Audit) CSV(w io.Writer) error {
 			s.row([]string{"rule"}, cluster, other.cells(other.Target), noAccess)
 		}
 		if c.Error == "" {
-			notes("finding", cluster, c.Problems()...)
+			notes("problem", cluster, c.Problems()...)
 		}
 		notes("exception", cluster, c.Evidence.Exceptions...)
 		notes("not-inspected", cluster, c.NotInspected()...)
@@ -112,7 +112,7 @@ func (a *Audit) CSV(w io.Writer) error {
 
 // String says what was not checked, and why.
 func (n NotChecked) String() string {
-	return strings.TrimSpace(n.Kind+" "+n.Name) + " in " + n.Location + ": " + n.Reason
+	return strings.TrimPrefix(strings.TrimSpace(n.Kind+" "+n.Name)+" in ", " in ") + n.Location + ": " + n.Reason
 }
 
 // CSV writes a row for each change of each run. If some of the record could not be read, the last row says so.

@@ -44,7 +44,7 @@ func (c Comment) Markdown() string {
 		}
 	}
 	if cuts != nil {
-		title += "> [!WARNING]\n> Cut to fit a comment: " + strings.Join(cuts, ", ") +
+		title += "> [!WARNING]\n> Left out to fit a comment: " + strings.Join(cuts, ", ") +
 			". Read all of it with `diff -o wide` before you approve.\n\n"
 	}
 	return title + body.String()

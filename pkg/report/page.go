@@ -19,7 +19,7 @@ import (
 var pageTemplate string
 
 // maxColumns is how many sources fit side by side on paper. The rest share a column.
-const maxColumns = 7
+const maxColumns = 6
 
 const everyoneColumn = "Everyone"
 
@@ -59,7 +59,7 @@ func (a *Audit) HTML(w io.Writer) error {
 	p := page{Audit: a, Columns: a.columns(), NeverInspected: NeverInspected}
 	for i, c := range a.WorstFirst() {
 		p.Rows = append(p.Rows, newGridRow(c, fmt.Sprint("cluster-", i+1), p.Columns))
-		if c.Account.Cloud != "" {
+		if c.Error == "" {
 			login := fmt.Sprintf("%s %s, as %s", c.Account.Cloud, c.Account, cmp.Or(c.Evidence.Caller, "an unnamed login"))
 			p.Logins = appendNew(p.Logins, login)
 		}
@@ -138,7 +138,7 @@ func newGridRow(c *Cluster, anchor string, columns []string) gridRow {
 	}
 
 	others := cells[len(columns):]
-	slices.SortStableFunc(others, func(a, b gridCell) int { return first(a.Unlisted, b.Unlisted) })
+	slices.SortStableFunc(others, func(a, b gridCell) int { return cmp.Or(first(a.Hole, b.Hole), first(a.Unlisted, b.Unlisted)) })
 	return gridRow{Cluster: c, Anchor: anchor, Cells: cells[:len(columns)], Others: others}
 }
 
@@ -147,13 +147,14 @@ func (cell *gridCell) add(a Access) {
 	if a.whole && len(a.lists) > 0 {
 		name = listNames[a.lists[0]]
 	}
+	if a.Pending {
+		name = "+ " + name
+	}
 	switch {
 	case a.hole():
 		name = "!! " + name
 	case a.unlisted():
 		name = "! " + name
-	case a.Pending:
-		name = "+ " + name
 	}
 	cell.Reaches = appendNew(cell.Reaches, name)
 	cell.Hole = cell.Hole || a.hole()

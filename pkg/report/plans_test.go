@@ -178,7 +178,7 @@ func TestCommentFitsGitHub(t *testing.T) {
 		says          []string
 		omits         string
 	}{
-		{"a small plan is whole", "broken", 3, []string{"broken", "locked out", "</details>"}, "Cut to fit"},
+		{"a small plan is whole", "broken", 3, []string{"broken", "locked out", "</details>"}, "to fit a comment"},
 		{"details go first", "broken", 900, []string{"broken", "locked out", "lines of the details", "</details>"},
 			"lines of the plan"},
 		{"an error outlasts all else", strings.Repeat("é", 70000), 3,
