@@ -138,3 +138,23 @@ func BenchmarkFormats(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkGrant compares a grant with a sync that adds the same range to the spec.
+func BenchmarkGrant(b *testing.B) {
+	header("Cluster", "`sync`, one more range", "Calls", "`grant`", "Calls", "Ratio")
+	for _, m := range []worldMaker{kopsPublicWorld, kopsOctaviaWorld, kopsAWSWorld, kopsAzureWorld} {
+		w := m.start(b, both(office))
+		more := w.write("more.yaml", w.spec(both(office, hotel)))
+		var syncs, grants samples
+		for range rounds {
+			syncs = append(syncs, w.measure(w.proxy, 0, "sync", "--yes", "-f", more))
+			w.run(0, "undo", "--yes")
+			grants = append(grants, w.measure(w.proxy, 0, "grant", "--yes", "-f", "cluster.yaml", "--from", hotel))
+			w.run(0, "undo", "--yes")
+		}
+		sync, grant := syncs.median(), grants.median()
+		row(m.name, sync.took, sync.calls, grant.took, grant.calls, ratio(grant.took, sync.took))
+		atMost(b, m.name+", round trips", grant.trips, sync.trips)
+		atMost(b, m.name+", time", grant.took, sync.took)
+	}
+}

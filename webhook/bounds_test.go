@@ -139,7 +139,9 @@ func TestAWaitingReviewLeavesItsBodyWithTheClient(t *testing.T) {
 
 func TestEditsOverALimit(t *testing.T) {
 	rules := `"controlPlaneLoadBalancer": {"ingressRules": [{"cidrBlocks": [` + repeat(26_000, host) + `]}]}`
-	for kind, format := range map[string]string{"AWSCluster": "{%s}", "AWSClusterTemplate": `{"template": {"spec": {%s}}}`} {
+	formats := map[string]string{"AWSCluster": "{%s}", "AWSClusterTemplate": `{"template": {"spec": {%s}}}`}
+	const warning = "secgroups did not check p: spec: more than"
+	for kind, format := range formats {
 		object := func(fields string) string {
 			return fmt.Sprintf(`{"apiVersion": "infrastructure.cluster.x-k8s.io/v1beta2", "kind": %q,
 				"metadata": {"name": "p"}, "spec": `+format+"}", kind, fields)
@@ -151,7 +153,7 @@ func TestEditsOverALimit(t *testing.T) {
 			`"sshKeyName": "k", "bastion": {"enabled": true}`: false,
 		} {
 			out := send(t, newHandler(Deny), body("UPDATE", "", object(rules), object(rules+", "+fields)))
-			if out.Allowed != allowed || !strings.HasPrefix(out.Warnings[0], "secgroups did not check p: spec: more than") {
+			if out.Allowed != allowed || !strings.HasPrefix(out.Warnings[0], warning) {
 				t.Errorf("%s with %s: allowed is %t, with %s", kind, fields, out.Allowed, out.Warnings)
 			}
 		}

@@ -60,7 +60,8 @@ const location = "object"
 func (v *verdict) notChecked() string {
 	causes := strings.Split(v.cause.Error(), "\n"+location+": ")
 	cause := strings.TrimPrefix(strings.Join(causes, "; "), location+": ")
-	return shorten(finding.Printable(fmt.Sprintf("secgroups did not check %s: %s", cmp.Or(v.Name, "this object"), cause)))
+	name := cmp.Or(v.Name, "this object")
+	return shorten(finding.Printable(fmt.Sprintf("secgroups did not check %s: %s", name, cause)))
 }
 
 // judge returns nil if the body is not a review.

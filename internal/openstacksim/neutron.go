@@ -32,13 +32,14 @@ func TCP(port int, prefix, description string) Rule {
 }
 
 type group struct {
-	ID          string `json:"id"`
-	Name        string `json:"name"`
-	Description string `json:"description"`
-	Project     string `json:"project_id"`
-	Created     string `json:"created_at"`
-	Revision    int    `json:"revision_number"`
-	Rules       []Rule `json:"security_group_rules"`
+	ID          string   `json:"id"`
+	Name        string   `json:"name"`
+	Description string   `json:"description"`
+	Project     string   `json:"project_id"`
+	Created     string   `json:"created_at"`
+	Revision    int      `json:"revision_number"`
+	Rules       []Rule   `json:"security_group_rules"`
+	Tags        []string `json:"tags"`
 }
 
 func refusal(status int, kind, format string, args ...any) (int, any) {
@@ -48,21 +49,23 @@ func refusal(status int, kind, format string, args ...any) (int, any) {
 func (c *Cloud) neutronRoutes() map[string]handler {
 	const root = " /network/v2.0/"
 	return map[string]handler{
-		"GET" + root + "security-groups":              c.listGroups,
-		"POST" + root + "security-groups":             c.createGroup,
-		"PUT" + root + "security-groups/{id}":         c.onGroup(c.updateGroup),
-		"DELETE" + root + "security-groups/{id}":      c.onGroup(c.deleteGroup),
-		"GET" + root + "security-group-rules":         c.listRules,
-		"POST" + root + "security-group-rules":        c.createRules,
-		"DELETE" + root + "security-group-rules/{id}": c.deleteRule,
-		"GET" + root + "rbac-policies":                c.listShares,
-		"GET" + root + "ports":                        c.listPorts,
-		"POST" + root + "ports":                       c.createPort,
-		"PUT" + root + "ports/{id}/tags":              c.setPortTags,
-		"POST" + root + "address-groups":              c.createAddressGroup,
-		"GET" + root + "address-groups/{id}":          c.showAddressGroup,
-		"GET" + root + "quotas/{project}/details":     c.showQuota,
-		"PUT" + root + "quotas/{project}":             c.setQuota,
+		"GET" + root + "security-groups":                    c.listGroups,
+		"POST" + root + "security-groups":                   c.createGroup,
+		"PUT" + root + "security-groups/{id}":               c.onGroup(c.updateGroup),
+		"DELETE" + root + "security-groups/{id}":            c.onGroup(c.deleteGroup),
+		"PUT" + root + "security-groups/{id}/tags/{tag}":    c.onGroup(addTag),
+		"DELETE" + root + "security-groups/{id}/tags/{tag}": c.onGroup(deleteTag),
+		"GET" + root + "security-group-rules":               c.listRules,
+		"POST" + root + "security-group-rules":              c.createRules,
+		"DELETE" + root + "security-group-rules/{id}":       c.deleteRule,
+		"GET" + root + "rbac-policies":                      c.listShares,
+		"GET" + root + "ports":                              c.listPorts,
+		"POST" + root + "ports":                             c.createPort,
+		"PUT" + root + "ports/{id}/tags":                    c.setPortTags,
+		"POST" + root + "address-groups":                    c.createAddressGroup,
+		"GET" + root + "address-groups/{id}":                c.showAddressGroup,
+		"GET" + root + "quotas/{project}/details":           c.showQuota,
+		"PUT" + root + "quotas/{project}":                   c.setQuota,
 	}
 }
 
@@ -137,6 +140,26 @@ func (c *Cloud) updateGroup(r *http.Request, g *group) (int, any) {
 	}
 	g.Description, g.Revision = in.Group.Description, g.Revision+1
 	return http.StatusOK, groupBody{*g}
+}
+
+func addTag(r *http.Request, g *group) (int, any) {
+	tag := r.PathValue("tag")
+	if len(tag) > 255 {
+		return refusal(http.StatusBadRequest, "HTTPBadRequest", "Invalid input")
+	}
+	if !slices.Contains(g.Tags, tag) {
+		g.Tags = append(g.Tags, tag)
+	}
+	return http.StatusCreated, nil
+}
+
+func deleteTag(r *http.Request, g *group) (int, any) {
+	i := slices.Index(g.Tags, r.PathValue("tag"))
+	if i < 0 {
+		return refusal(http.StatusNotFound, "TagNotFound", "Tag %s could not be found.", r.PathValue("tag"))
+	}
+	g.Tags = slices.Delete(g.Tags, i, i+1)
+	return http.StatusNoContent, nil
 }
 
 func (c *Cloud) deleteGroup(_ *http.Request, g *group) (int, any) {

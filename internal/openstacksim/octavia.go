@@ -20,6 +20,7 @@ type listener struct {
 	Status     string   `json:"provisioning_status"`
 	Port       int      `json:"protocol_port"`
 	Allowed    []string `json:"allowed_cidrs"`
+	Tags       []string `json:"tags"`
 	BalancerID string   `json:"loadbalancer_id"`
 	Balancers  []object `json:"loadbalancers"`
 }
@@ -102,7 +103,12 @@ func (c *Cloud) updateListener(r *http.Request) (int, any) {
 	if !decode(r, &in) || l == nil {
 		return fault(http.StatusNotFound, "Listener not found.")
 	}
-	return c.setAllowed(l, in.Listener.Allowed)
+	status, body := c.setAllowed(l, in.Listener.Allowed)
+	if status != http.StatusOK || in.Listener.Tags == nil {
+		return status, body
+	}
+	l.Tags = in.Listener.Tags
+	return status, listenerBody{*l}
 }
 
 func (c *Cloud) setAllowed(l *listener, texts []string) (int, any) {

@@ -107,13 +107,15 @@ func (j *job) approval() (*approved, string) {
 	return nil, problem
 }
 
-// unapproved returns the changes that an approval lacks. Removing a mere copy needs none.
+// unapproved returns the changes that an approval lacks. Removing a mere copy, or ending a grant, needs none.
 func (j *job) unapproved(a *approved) []plan.Change {
 	known := make(map[plan.Identity]bool, len(a.Changes))
 	for _, id := range a.Changes {
 		known[id] = true
 	}
-	return slices.DeleteFunc(j.next.Changes(), func(c plan.Change) bool { return c.Duplicate || known[c.Identity()] })
+	return slices.DeleteFunc(j.next.Changes(), func(c plan.Change) bool {
+		return c.Duplicate || c.Grant == plan.EndsGrant || known[c.Identity()]
+	})
 }
 
 // checkApproval refuses what was not approved. Putting back what the approved plan kept needs no approval, and there is

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"secgroups.dev/kubectl-secgroups/pkg/access"
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
@@ -27,6 +28,7 @@ type Engine struct {
 	Complete func(cloud.Account) cloud.Account
 	Journal  journal.Store
 	Now      func() time.Time
+	Policy   *access.Policy
 }
 
 // WriteOptions serve the methods that write. Any of the functions may be nil.

@@ -98,6 +98,8 @@ func (m *memory) Write(_ context.Context, batch plan.Step) error {
 			return cloud.ErrConflict
 		}
 		m.add(t, *change.After)
+	case plan.OpDescribeRules:
+		rule.ByKey(t.Rules)[change.After.Key()].Description = change.After.Description
 	case plan.OpRemoveRules:
 		t.Rules = slices.DeleteFunc(t.Rules, func(r rule.Rule) bool { return r.ID == change.Before.ID })
 	case plan.OpReplaceRules:

@@ -53,6 +53,8 @@ type job struct {
 	failure    *Failure
 	// withheld means that the plan lacks changes that could not be judged.
 	withheld bool
+	// leftOver means that a sync would make changes that the plan lacks.
+	leftOver bool
 
 	// approved holds the approvals that may be this cluster's. It is nil if anything may be written.
 	approved []approved
@@ -72,7 +74,7 @@ func (j *job) runnable() bool {
 }
 
 func (e *Engine) start(ctx context.Context, work Work, options WriteOptions, approval *Approval) (*pass, error) {
-	tasks, err := work.tasks(ctx)
+	tasks, err := work.tasks(ctx, e)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +91,7 @@ func (e *Engine) start(ctx context.Context, work Work, options WriteOptions, app
 
 // refresh loads the specs and reads the cloud again. It takes up no cluster that has appeared since.
 func (p *pass) refresh(ctx context.Context) {
-	tasks, err := p.work.tasks(ctx)
+	tasks, err := p.work.tasks(ctx, p.Engine)
 	if err != nil {
 		err = fmt.Errorf("reading the spec again: %w", err)
 	}

@@ -84,6 +84,8 @@ type Proposal struct {
 	// Kept holds the rules that stay because the user accepted them.
 	Kept  []Kept
 	Notes []string
+	// Grants holds those that hold after the changes.
+	Grants []plan.Grant
 	// Replaced holds the lists of which no one who gets in now would afterwards. That may be a typo.
 	Replaced []plan.List
 	// ReportOnly means that the changes are shown and never made.
@@ -92,7 +94,7 @@ type Proposal struct {
 }
 
 // Runnable reports whether there are changes and nothing stands in their way.
-func (p *Proposal) Runnable() bool { return p.State == Drifted && !p.ReportOnly }
+func (p *Proposal) Runnable() bool { return p.State == Drifted && len(p.Changes) > 0 && !p.ReportOnly }
 
 // Expected returns the state in which a sync would leave the cluster.
 func (p *Proposal) Expected() State {
@@ -132,7 +134,7 @@ func (j *job) state(findings []finding.Finding) State {
 		return Failed
 	case len(j.refusals) > 0:
 		return Refused
-	case !j.plan.Empty():
+	case !j.plan.Empty() || j.leftOver:
 		return Drifted
 	}
 	return verdict(findings)
@@ -171,6 +173,7 @@ func (j *job) proposal() Proposal {
 	if j.task.cluster != nil {
 		p.Replaced = policy.Replaced(j.plan)
 		p.Kept = keptRules(j.plan)
+		p.Grants = j.plan.Grants()
 	}
 	return p
 }
@@ -183,7 +186,7 @@ func (j *job) withHistory(changes []plan.Change) []plan.Change {
 	for i, c := range changes {
 		back := j.removals.Returning(c)
 		switch {
-		case len(back) == 0:
+		case len(back) == 0 || c.Grant != plan.NoGrant:
 		case len(c.After.Sources) == 1:
 			changes[i].Reason += "; removed " + j.lastRun.String()
 		default:

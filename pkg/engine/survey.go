@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
@@ -99,7 +100,8 @@ func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) e
 		j.plan, j.next, j.refusals, j.withheld = nil, nil, nil, false
 	}
 	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.failure != nil })
-	a.plan(jobs)
+	now := p.Now()
+	a.plan(jobs, now)
 
 	r.jobs = jobs
 	err = r.more(ctx, func(j *job) cloud.Query {
@@ -109,13 +111,15 @@ func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) e
 		return cloud.Query{Lists: j.task.judge.needs(j.view(j.plan))}
 	})
 	if len(r.snapshot.Lists) > 0 { // Whether a rule is too wide to be kept depends on its addresses.
-		a.plan(jobs)
+		a.plan(jobs, now)
 	}
 	for _, j := range jobs {
 		var findings []finding.Finding
+		all := len(j.plan.Changes())
 		j.plan, findings = j.task.judge.withhold(j.view(j.plan))
 		j.next = j.plan
 		j.withheld = findings != nil
+		j.leftOver = !j.withheld && len(j.plan.Changes()) < all
 		j.layout.Findings = append(j.layout.Findings, findings...)
 	}
 	a.readAt = p.Now()
@@ -123,12 +127,15 @@ func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) e
 }
 
 // plan plans some of the account's jobs from their layouts.
-func (a *account) plan(jobs []*job) {
+func (a *account) plan(jobs []*job, now time.Time) {
 	var neighbours plan.Neighbours
 	for _, j := range a.jobs {
 		neighbours.Add(j.task.ref.Name, j.layout.Claims)
 	}
 	for _, j := range jobs {
+		if j.task.cluster != nil { // A reversal leaves grants to the next sync.
+			j.task.exceptions.Grants.Now = now
+		}
 		j.plan = plan.Compute(neighbours.Spare(j.layout.Claims), j.task.exceptions)
 	}
 }

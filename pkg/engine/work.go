@@ -15,10 +15,10 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
-// Work is what a pass works on: Specs, or an Undo.
+// Work is what a pass works on: Specs, Grants, or an Undo.
 type Work interface {
 	// tasks is called again whenever the specs have to be read anew.
-	tasks(ctx context.Context) ([]*task, error)
+	tasks(ctx context.Context, e *Engine) ([]*task, error)
 	overrides() policy.Overrides
 	command() journal.Command
 	// synced is told of each task whose firewall now matches.
@@ -99,8 +99,8 @@ func (s Specs) synced(ctx context.Context, t *task) error {
 	return nil
 }
 
-func (s Specs) tasks(ctx context.Context) ([]*task, error) {
-	tasks, err := s.load(ctx)
+func (s Specs) tasks(ctx context.Context, e *Engine) ([]*task, error) {
+	tasks, err := s.load(ctx, e)
 	for _, t := range tasks {
 		if t.failure == nil {
 			t.failure = failure(InvalidSpec, invalid(t.cluster, t.cluster.Findings))
@@ -109,7 +109,7 @@ func (s Specs) tasks(ctx context.Context) ([]*task, error) {
 	return tasks, err
 }
 
-func (s Specs) load(ctx context.Context) ([]*task, error) {
+func (s Specs) load(ctx context.Context, e *Engine) ([]*task, error) {
 	readings, err := s.Source.Load(ctx)
 	if err != nil {
 		return nil, err
@@ -117,6 +117,7 @@ func (s Specs) load(ctx context.Context) ([]*task, error) {
 	tasks := make([]*task, len(readings))
 	for i, reading := range readings {
 		tasks[i] = s.taskOf(reading)
+		tasks[i].exceptions.Grants.Bounds = e.grantBounds(reading.Cluster.Name, reading.Cluster.Alias)
 	}
 	return tasks, nil
 }
@@ -183,7 +184,7 @@ func (j specJudge) findings(v policy.View) []finding.Finding { return policy.War
 // inspecting takes specs with invalid entries too: the rest of them still say where to look.
 type inspecting struct{ Specs }
 
-func (i inspecting) tasks(ctx context.Context) ([]*task, error) { return i.load(ctx) }
+func (i inspecting) tasks(ctx context.Context, e *Engine) ([]*task, error) { return i.load(ctx, e) }
 
 // Undo is the work of reversing runs. It needs no spec.
 type Undo struct {
@@ -195,9 +196,10 @@ func (u Undo) overrides() policy.Overrides       { return u.Overrides }
 func (Undo) command() journal.Command            { return journal.Undo }
 func (Undo) synced(context.Context, *task) error { return nil }
 
-func (u Undo) tasks(context.Context) ([]*task, error) {
+func (u Undo) tasks(_ context.Context, e *Engine) ([]*task, error) {
 	tasks := make([]*task, len(u.Reversals))
 	for i, r := range u.Reversals {
+		r = r.At(e.Now(), e.grantBounds(r.Name))
 		tasks[i] = &task{ref: r.Ref(), account: r.Account, placer: r, judge: undoJudge{r, u.Overrides}, undoes: r.Undoes}
 		tasks[i].ref.Location = r.Location
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
@@ -18,6 +19,39 @@ type Reversal struct {
 	Entry
 	// Location is where the newest of them was read.
 	Location string
+
+	notes []string
+}
+
+// At returns the reversal without the grants that have ended by some time, which must not come back.
+func (r *Reversal) At(now time.Time, bounds plan.GrantBounds) *Reversal {
+	ended := func(old *rule.Rule) bool {
+		if old == nil || !plan.IsGrantMark(old.Description) {
+			return false
+		}
+		g, ok := plan.GrantOf(old)
+		return !ok || !g.Until.After(now) || bounds.Check(g, now) != nil
+	}
+
+	current := *r
+	current.Targets = nil
+	for _, t := range r.Targets {
+		kept := *t
+		kept.Rules = nil
+		for _, c := range t.Rules {
+			switch {
+			case !ended(c.Before):
+				kept.Rules = append(kept.Rules, c)
+			case c.After != nil && plan.IsGrantMark(c.After.Description): // The run renewed the grant, so its rule goes.
+				kept.Rules = append(kept.Rules, ruleChange{After: c.After})
+			default:
+				current.notes = append(current.notes, fmt.Sprintf("the grant for %s on %s has ended, and does not come back",
+					c.Before.SourceText(), t.Ref.Name))
+			}
+		}
+		current.Targets = append(current.Targets, &kept)
+	}
+	return &current
 }
 
 // newReversal folds the entries of one cluster, newest first. It returns nil if they changed nothing.
@@ -117,7 +151,7 @@ func (t *target) candidates(s *cloud.Snapshot) []*rule.Target {
 
 // Layout implements spec.Placer.
 func (r *Reversal) Layout(s *cloud.Snapshot, _ spec.Options) (spec.Layout, error) {
-	var l spec.Layout
+	l := spec.Layout{Notes: slices.Clone(r.notes)}
 	if !s.Identity.Same(r.Identity) {
 		then := r.Identity
 		then.Noun = s.Identity.Noun

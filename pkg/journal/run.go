@@ -21,6 +21,10 @@ type Command string
 const (
 	Sync Command = "sync"
 	Undo Command = "undo"
+	// Grant and Revoke are a person's, and Expire only ends the grants whose time is up.
+	Grant  Command = "grant"
+	Revoke Command = "revoke"
+	Expire Command = "expire"
 )
 
 // Author says who makes a run, and why.

@@ -60,7 +60,20 @@ type Change struct {
 	Reason      string
 	// Duplicate marks the removal of a mere copy, which changes no one's access.
 	Duplicate bool
+	Grant     GrantPart
 }
+
+// GrantPart is what a change does to a grant.
+type GrantPart int
+
+// The parts.
+const (
+	NoGrant GrantPart = iota
+	// GivesGrant makes or extends one.
+	GivesGrant
+	// EndsGrant removes the rule of one that no longer holds, or only its mark if the spec wants the rule.
+	EndsGrant
+)
 
 // Rule returns the rule as it will be, or as it was if it is removed. It is only for a change of a rule.
 func (c Change) Rule() *rule.Rule { return cmp.Or(c.After, c.Before) }

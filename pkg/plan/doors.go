@@ -94,7 +94,7 @@ func (p Plan) Without(drop func(Change) bool) Plan {
 			}
 			if c.Before != nil {
 				stays := withStatus(*c.Before, rule.Stale)
-				stays.Origin = rule.Origin{}
+				stays.Origin = rule.Origin{EndedGrant: c.Before.Origin.EndedGrant}
 				after = append(after, stays)
 			}
 		}

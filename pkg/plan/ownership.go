@@ -17,6 +17,7 @@ type Exceptions struct {
 	// CloseWorld, if set, also makes stale the foreign rules that open a sensitive port to everyone, for each port that it
 	// returns true for.
 	CloseWorld func(Port) bool
+	Grants     Grants
 }
 
 // nameSet holds rule IDs and names, which ignore case.
@@ -63,6 +64,8 @@ func classify(c *Claim, desired map[rule.Key]*rule.Rule, exceptions Exceptions) 
 			r.Status, r.Origin = rule.Wanted, want.Origin
 		case remove.has(r):
 			r.Status, r.Origin = rule.Stale, rule.Origin{Reason: "named for removal", Selected: true}
+		case exceptions.Grants.judges(c, r) && !keep.has(r):
+			exceptions.Grants.classify(c, r)
 		case kept:
 			r.Status = rule.Accepted
 		case ids.has(r) || c.Scope.owns(r):

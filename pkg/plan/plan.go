@@ -52,9 +52,7 @@ func Compute(claims []Claim, exceptions Exceptions) Plan {
 func edit(c *Claim, exceptions Exceptions) Edit {
 	wanted := c.Desired
 	if c.Target.EmptyIsOpen && c.Scope.Ingress && len(wanted) == 0 {
-		closing := rule.Allow(rule.TCPPort(c.Target.Port), rule.Closed)
-		closing.Origin.Reason = "closes the " + string(c.Target.Kind) + "; an empty list would admit everyone"
-		wanted = []rule.Rule{closing}
+		wanted = []rule.Rule{closingRule(c.Target)}
 	}
 	desired := make(map[rule.Key]*rule.Rule, len(wanted))
 	for i := range slices.Backward(wanted) { // backward, so that the first of two equal entries wins
@@ -77,6 +75,8 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 		r := &e.Before.Rules[i]
 		want := desired[r.Key()]
 		switch {
+		case r.Status == rule.Stale && r.Origin.EndedGrant:
+			e.change(Change{Kind: RemoveRule, Before: r, Reason: r.Origin.Reason, Grant: EndsGrant})
 		case r.Status == rule.Stale:
 			e.change(Change{Kind: RemoveRule, Before: r, Reason: r.Origin.Reason})
 		case r.Status == rule.Wanted && live[r.Key()] != r && c.Scope.owns(r) && !hasIgnoreMark(r):
@@ -94,6 +94,8 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 			after = insert(after, withStatus(*want, cmp.Or(want.Status, rule.Wanted)), c.Order)
 		}
 	}
+	exceptions.Grants.unmark(&e, after, desired)
+	after = exceptions.Grants.give(&e, after)
 	e.After = c.Target.With(after).Indexed()
 
 	slices.SortStableFunc(e.Changes, CompareChanges)
@@ -101,6 +103,12 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 		e.Changes = slices.Insert(e.Changes, 0, group)
 	}
 	return e
+}
+
+func closingRule(t *rule.Target) rule.Rule {
+	closing := rule.Allow(rule.TCPPort(t.Port), rule.Closed)
+	closing.Origin.Reason = "closes the " + string(t.Kind) + "; an empty list would admit everyone"
+	return closing
 }
 
 func (e *Edit) change(c Change) {
@@ -143,10 +151,11 @@ func keepers(rules []rule.Rule) map[rule.Key]*rule.Rule {
 }
 
 // drifted reports whether a named rule differs from the spec's. Only named rules can drift: an unnamed rule is
-// identified by its content.
+// identified by its content, and its description matters only if it is a grant's.
 func (s *Scope) drifted(live, want *rule.Rule) bool {
 	if live.Name == "" {
-		return false
+		ofGrant := IsGrantMark(live.Description) || IsGrantMark(want.Description)
+		return s.Descriptions && ofGrant && live.Description != want.Description
 	}
 	return !live.Same(want) ||
 		s.Descriptions && (live.Description != want.Description || live.Spelling.Ports != want.Spelling.Ports)

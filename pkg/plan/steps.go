@@ -14,6 +14,7 @@ const (
 	OpCreateGroup   Op = "creating"
 	OpDescribeGroup Op = "marking"
 	OpAddRules      Op = "adding rules to"
+	OpDescribeRules Op = "marking rules in"
 	OpReplaceRules  Op = "updating"
 	OpRemoveRules   Op = "removing rules from"
 	OpDeleteGroup   Op = "deleting"
@@ -58,7 +59,7 @@ func (p Plan) Phases(removeFirst bool) [][]Step {
 			adding = append(adding, []Step{s})
 		}
 	}
-	phases := slices.Concat([][]Step{steps[OpAddRules]}, adding, removing)
+	phases := slices.Concat([][]Step{slices.Concat(steps[OpAddRules], steps[OpDescribeRules])}, adding, removing)
 	if removeFirst {
 		phases = slices.Insert(phases, 0, steps[OpRemoveRules])
 	} else {
@@ -99,7 +100,10 @@ func (c Change) op() Op {
 		if !c.Target.WrittenWhole {
 			return OpRemoveRules
 		}
-	case UpdateRule: // Only named rules are updated, and only targets that are written whole have them.
+	case UpdateRule:
+		if !c.Target.WrittenWhole { // Its rules have no names, so only their descriptions can change.
+			return OpDescribeRules
+		}
 	}
 	return OpReplaceRules
 }

@@ -211,7 +211,8 @@ func exposureFindings(found []exposure, s *spec.Settings, lasting ...rule.Status
 		}
 	}
 	for i, cause := range causes {
-		causes[i].Message = fmt.Sprintf("%s opens %s to %s%s", cause.Message, some(services[cause]), whom(cause.ID), advice[cause])
+		causes[i].Message = fmt.Sprintf("%s opens %s to %s%s",
+			cause.Message, some(services[cause]), whom(cause.ID), advice[cause])
 	}
 	return causes
 }

@@ -23,6 +23,8 @@ const (
 	GuardWorld         Guard = "world-open"
 	GuardQuota         Guard = "quota"
 	GuardUnmanaged     Guard = "unmanaged"
+	// GuardGrant stops a grant that is out of bounds, or would not work.
+	GuardGrant Guard = "grant"
 	// GuardPlan stops what no one has approved.
 	GuardPlan Guard = "plan"
 )
@@ -59,9 +61,7 @@ func Guards(c *spec.Cluster, v View, o Overrides) []Refusal {
 	if v.Plan.Empty() {
 		return all
 	}
-	if why := cmp.Or(c.Unmanaged, v.Layout.Unmanaged); why != "" && !o.IncludeUnmanaged {
-		all.add(GuardUnmanaged, "the cluster is %s, so it is left alone; pass --include-unmanaged to write it anyway", why)
-	}
+	all.unmanaged(c, v, o)
 	if !o.AllowLockout {
 		all.lockout(c, v)
 	}
@@ -69,6 +69,12 @@ func Guards(c *spec.Cluster, v View, o Overrides) []Refusal {
 		all.world(c, v)
 	}
 	return all
+}
+
+func (all *refusals) unmanaged(c *spec.Cluster, v View, o Overrides) {
+	if why := cmp.Or(c.Unmanaged, v.Layout.Unmanaged); why != "" && !o.IncludeUnmanaged {
+		all.add(GuardUnmanaged, "the cluster is %s, so it is left alone; pass --include-unmanaged to write it anyway", why)
+	}
 }
 
 // lockout reads each list, and the addresses of the cluster's own nodes. The risk is losing the way in.

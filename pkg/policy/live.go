@@ -33,7 +33,8 @@ func blocked(p plan.Plan) []finding.Finding {
 		if !slices.ContainsFunc(p[i].After.Rules, func(r rule.Rule) bool { return r.Deny && r.Status == rule.Foreign }) {
 			continue
 		}
-		wanted := p[i].Target.With(p[i].Desired)
+		// A plan may leave some of the spec's rules unwritten, and no Deny is to blame for those.
+		wanted := p[i].Target.With(slices.DeleteFunc(slices.Clone(p[i].After.Rules), func(r rule.Rule) bool { return r.Status != rule.Wanted }))
 		for _, port := range p[i].Watched {
 			for _, g := range wanted.Admit(port.Traffic, port.Host).Beyond(p[i].After.Admit(port.Traffic, port.Host)) {
 				findings = append(findings, finding.Finding{ID: finding.NotEnforced, Field: g.Rule.Origin.Field,

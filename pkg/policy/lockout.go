@@ -16,8 +16,12 @@ type portAccess struct {
 	port plan.Port
 }
 
-func (p portAccess) before() rule.Admission { return p.edit.Before.Admit(p.port.Traffic, p.port.Host) }
-func (p portAccess) after() rule.Admission  { return p.edit.After.Admit(p.port.Traffic, p.port.Host) }
+func (p portAccess) before() rule.Admission { return lasting(p.edit.Before, p.port) }
+func (p portAccess) after() rule.Admission  { return lasting(p.edit.After, p.port) }
+
+func lasting(t *rule.Target, port plan.Port) rule.Admission {
+	return slices.DeleteFunc(t.Admit(port.Traffic, port.Host), temporary)
+}
 
 // admitted reports whether a permit passes a test before the edit, and admits whether one does after it.
 func (p portAccess) admitted(test func(rule.Permit) bool) bool {
@@ -44,8 +48,12 @@ func accessOf(edits []plan.Edit, list plan.List) listAccess {
 
 // ofList reports whether a permit is one of an access list's entries, past or present, and takes effect.
 func ofList(g rule.Permit) bool {
-	return (g.Rule.Status == rule.Wanted || g.Rule.Status == rule.Stale) && g.Source.Kind != rule.Group && g.Source != rule.Closed
+	entry := g.Rule.Status == rule.Wanted || g.Rule.Status == rule.Stale
+	return entry && !temporary(g) && g.Source.Kind != rule.Group && g.Source != rule.Closed
 }
+
+// temporary reports whether a permit comes from a grant. No guard defends such access, or takes it for a way in.
+func temporary(g rule.Permit) bool { return g.Rule.Status == rule.Granted || g.Rule.Origin.EndedGrant }
 
 // port returns a port by which to name the list, in use today if there is one.
 func (all listAccess) port() plan.Port {

@@ -24,7 +24,7 @@ func possibleAPIPorts(c *spec.Cluster) (target string, ports []plan.Port) {
 	return "", nil
 }
 
-// openings returns the findings about the sensitive ports that an edit opens, and the open ones that it makes sensitive.
+// openings reports the sensitive ports that an edit opens, and the open ones that it makes sensitive.
 func (e *edit) openings() []finding.Finding {
 	var found []exposure
 	for i := range e.targets {

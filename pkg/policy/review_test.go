@@ -131,7 +131,8 @@ func TestReview(t *testing.T) {
 		{"which an edit that narrows nothing does not repeat", capz(), capz(nsgRule("b", 300, "80", b, "")), ""},
 		{"CAPZ adds two defaults", "", object("infrastructure.cluster.x-k8s.io/v1beta1", "AzureCluster", "", capzSubnet()), "world-open, world-open"},
 		{"so it does for a template", "", object("infrastructure.cluster.x-k8s.io/v1beta1", "AzureClusterTemplate", "", "template: {spec: {"+capzSubnet(narrowSSH)+"}}"), "world-open"},
-		{"a default hides no rule that spells it out", azure(narrowAPI), azure(narrowAPI, nsgRule("allow_ssh", 2200, "22", "*", "")), "world-open"},
+		{"a default hides no rule that spells it out", azure(narrowAPI),
+			azure(narrowAPI, nsgRule("allow_ssh", 2200, "22", "*", "")), "world-open"},
 		{"Internet is the world", capz(), capz(allowAll), "world-open"},
 		{"an Allow behind a Deny is not", capz(denyAll), capz(denyAll, allowAll), ""},
 		{"removing the Deny is", capz(denyAll, allowAll), capz(allowAll), "world-open"},
@@ -146,8 +147,10 @@ func TestReview(t *testing.T) {
 		{"unless it is paused", capo(allowed(a + ", " + b)), capo(allowed(a), "cluster.x-k8s.io/paused: ''"), "stale-rule"},
 		{"OVN ignores the list", "", capo("apiServerLoadBalancer: {provider: ovn, allowedCIDRs: [" + a + "]}"), "world-open, not-enforced"},
 		{"accepting the built-in rules accepts no empty list", "", capo("managedSecurityGroups: {}, "+allowed(""), "secgroups.dev/allow-world: built-in"), "world-open accepted, world-open"},
-		{"a built-in rule hides no rule of the spec", capo("managedSecurityGroups: {}"), capo(capoOpens(6443)), "world-open"},
-		{"a port becomes the API's while it is open", capo(capoOpens(443)), capo(capoOpens(443) + ", apiServerPort: 443"), "world-open"},
+		{"a built-in rule hides no rule of the spec", capo("managedSecurityGroups: {}"),
+			capo(capoOpens(6443)), "world-open"},
+		{"a port becomes the API's while it is open", capo(capoOpens(443)),
+			capo(capoOpens(443) + ", apiServerPort: 443"), "world-open"},
 		{"fewer node ports are not new ones", nodePorts("30000-32767"), nodePorts("30000-31000"), "stale-rule"},
 		{"CAPO's built-in API and bastion rules", "", capo("managedSecurityGroups: {}, bastion: {}"), "world-open, world-open"},
 	} {
@@ -166,9 +169,10 @@ func TestReview(t *testing.T) {
 
 func TestFindingsNameTheFix(t *testing.T) {
 	const public = "network: {subnets: [{isPublic: true}]}, controlPlaneLoadBalancer: {ingressRules: [{protocol: icmp}]}"
+	eks := object("controlplane.cluster.x-k8s.io/v1beta2", "AWSManagedControlPlane", "", "")
 	for want, text := range map[string]string{
 		"a private subnet in the same zone": object("infrastructure.cluster.x-k8s.io/v1beta2", "AWSCluster", "", public),
-		"public: false and private: true":   object("controlplane.cluster.x-k8s.io/v1beta2", "AWSManagedControlPlane", "", ""),
+		"public: false and private: true":   eks,
 		"name its rule allow_apiserver":     azure(narrowSSH, nsgRule("api", 201, "443", "192.0.2.0/24", "")),
 	} {
 		if got := fmt.Sprint(policy.Review(read(t, text), nil)); !strings.Contains(got, want) {

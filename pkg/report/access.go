@@ -34,6 +34,8 @@ type Access struct {
 	whole, inside, everyone, broad bool
 	// allowed means that an annotation accepts that the port is open to everyone.
 	allowed bool
+	// grant says until when a grant holds the rule open.
+	grant string
 }
 
 // Evidence is what an audit saw of a cluster, beyond the fields of its JSON.
@@ -120,6 +122,9 @@ func (c *Cluster) listExceptions(in engine.Inspection) {
 			e.Exceptions = append(e.Exceptions, fmt.Sprintf("annotation %s: %s", key, value))
 		}
 	}
+	for _, g := range c.Grants {
+		e.Exceptions = append(e.Exceptions, g.Text())
+	}
 	for _, kept := range in.Kept {
 		r := NewRule(kept.Rule)
 		e.Exceptions = append(e.Exceptions, r.described(fmt.Sprintf("rule %s from %s on %s", r.label(), r.Source, kept.Target.Name)))
@@ -144,6 +149,9 @@ func newAccess(in engine.Inspection, a policy.Access) Access {
 	if a.Rule != nil {
 		out.Rule, out.Status = NewRule(a.Rule), a.Rule.Status
 		out.Source = a.Who()
+		if g, ok := plan.GrantOf(a.Rule); ok && a.Rule.Status == rule.Granted {
+			out.grant = strings.TrimPrefix(g.String(), "granted ")
+		}
 		if a.Source.Listed() && !a.Addresses.Empty() {
 			out.Source += " (" + a.Addresses.String() + ")"
 		}
@@ -218,6 +226,8 @@ func (a Access) where() string {
 		return fmt.Sprintf("%s:%d", a.File, a.Line)
 	case a.File != "":
 		return a.File
+	case a.grant != "":
+		return a.grant
 	}
 	return a.described(strings.TrimSpace(a.Name + " on " + a.Target))
 }
@@ -245,7 +255,7 @@ func (c *Cluster) Reaches() []reach {
 		}
 		key := sourceKey{who: a.who(), verdict: a.verdict(), hole: a.hole(), unlisted: a.unlisted()}
 		if a.Status != rule.Wanted && a.Status != rule.Reserved {
-			key.note = a.described(a.Name)
+			key.note = cmp.Or(a.grant, a.described(a.Name))
 			targets[key] = appendNew(targets[key], a.Target)
 		}
 		if reaches[key] == nil {

@@ -54,11 +54,14 @@ func (a *Audit) fleetText(w io.Writer) {
 
 	gap := "\n"
 	for _, c := range clusters {
-		if problems := c.Problems(); problems != nil && c.Error == "" {
+		if problems := c.Problems(); (problems != nil || c.Grants != nil) && c.Error == "" {
 			fmt.Fprint(w, gap)
 			gap = ""
 			Line(w, "%s:", c.FullName())
 			someLines(w, problems, 3)
+			for _, g := range c.Grants {
+				Line(w, "  %s", g.Text())
+			}
 		}
 	}
 }

@@ -147,6 +147,9 @@ func (cell *gridCell) add(a Access) {
 	if a.whole && len(a.lists) > 0 {
 		name = listNames[a.lists[0]]
 	}
+	if a.grant != "" {
+		name += " (grant)"
+	}
 	if a.Pending {
 		name = "+ " + name
 	}

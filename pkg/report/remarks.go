@@ -39,7 +39,7 @@ func (plans Plans) Warnings(apart bool) []Remark {
 
 // Notes is like Warnings, for notes.
 func (plans Plans) Notes(apart bool) []Remark {
-	return plans.remarks(apart, func(p Plan) []string { return p.Notes })
+	return plans.remarks(apart, func(p Plan) []string { return slices.Concat(p.grantNotes(), p.Notes) })
 }
 
 // Refusals is like Warnings, for what the guards refuse. Each message follows the lead.

@@ -61,6 +61,7 @@ type Cluster struct {
 	Roles       map[string][]Group `json:"roles"`
 	Access      []Access           `json:"access,omitzero"`
 	Kept        []Kept             `json:"kept,omitzero"`
+	Grants      []Grant            `json:"grants,omitzero"`
 	Notes       []string           `json:"notes,omitzero"`
 	Refusals    []policy.Refusal   `json:"refusals,omitzero"`
 	Error       string             `json:"error,omitzero"`
@@ -121,6 +122,9 @@ func Summarise(p engine.Proposal) *Cluster {
 	c.Account = p.Account
 	c.State = p.State
 	c.Notes = p.Notes
+	for _, g := range p.Grants {
+		c.Grants = append(c.Grants, Grant{Grant: g})
+	}
 	if p.Failure != nil {
 		c.Error = p.Failure.Error()
 		c.ErrorReason = p.Failure.Reason

@@ -91,6 +91,8 @@ func (c Change) row() []string {
 		return []string{sign + c.label(), c.Source, "was " + c.Was.label() + " from " + c.Was.Source}
 	case c.Was != nil && c.Was.Source != c.Source:
 		return []string{sign + c.label(), c.Source, "was " + c.Was.Source}
+	case c.Was != nil && (plan.IsGrantMark(c.Description) || plan.IsGrantMark(c.Was.Description)):
+		return []string{sign + c.label(), c.Source, c.Reason}
 	case c.Was != nil:
 		return []string{sign + c.label(), c.Source, "its destination, source ports or text differ"}
 	case c.Action == plan.Remove:

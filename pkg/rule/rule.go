@@ -27,6 +27,7 @@ const (
 	Wanted   Status = "wanted"   // the spec asks for it
 	Reserved Status = "reserved" // the installer or the cloud needs it
 	Accepted Status = "accepted" // the user told us to keep it
+	Granted  Status = "granted"  // a grant holds it open for a time
 	Stale    Status = "stale"    // ours, and no longer wanted
 	Foreign  Status = "foreign"  // not ours
 	Shared   Status = "shared"   // no longer wanted here, in a group that another cluster may need it in
@@ -93,6 +94,8 @@ type Origin struct {
 	ByDescription bool
 	// Selected marks a rule that the user has asked to remove, and that no guard need therefore defend.
 	Selected bool
+	// EndedGrant marks a rule whose grant no longer holds. No guard defends it either.
+	EndedGrant bool
 }
 
 // Allow returns an ingress rule for one source.

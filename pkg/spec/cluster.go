@@ -41,10 +41,19 @@ type Cluster struct {
 	Unmanaged string
 	// StaleNote adds to the advice on a stale rule what the installer will not do about it.
 	StaleNote string
+	// RemovesGrants is set if the installer takes a grant for a stray rule.
+	RemovesGrants Remover
 	// Template marks an object that stands for no live cluster.
 	Template bool
 
 	Installer Installer
+}
+
+// Remover is something that removes rules which it does not know.
+type Remover struct {
+	Who string
+	// AtOnce means that it is a controller, and does not wait for a person to run it.
+	AtOnce bool
 }
 
 // Ref says which cluster is meant, and where it was read.

@@ -62,6 +62,11 @@ var listNames = map[string]plan.List{
 	"nodeportaccess": plan.NodePorts,
 }
 
+// ListNamed returns the list that a word names in any of its spellings, or "".
+func ListNamed(word string) plan.List {
+	return listNames[strings.TrimPrefix(strings.ToLower(word), "spec.")]
+}
+
 // AnnotationField returns the path of an annotation.
 func AnnotationField(key string) string { return document.Field("metadata.annotations", key) }
 
@@ -113,7 +118,7 @@ func readAllowance(c Draft, key, value string) Allowance {
 			a.BuiltIn = true
 			continue
 		}
-		if list, ok := listNames[strings.TrimPrefix(strings.ToLower(word), "spec.")]; ok {
+		if list := ListNamed(word); list != "" {
 			a.Lists = append(a.Lists, list)
 			continue
 		}

@@ -165,6 +165,23 @@ func (c *Cloud) revokeIngress(p params) (*revokeResult, error) {
 	return &revokeResult{Return: true}, nil
 }
 
+// describeIngress replaces the descriptions of the rules that a call names by their content.
+func (c *Cloud) describeIngress(p params) (*revokeResult, error) {
+	g, err := c.group(p["GroupId"])
+	if err != nil {
+		return nil, err
+	}
+	described, errDescribed := parsePermissions(p)
+	rules, errRules := g.rulesToRevoke(p)
+	if err := cmp.Or(errDescribed, errRules); err != nil {
+		return nil, err
+	}
+	for i, r := range described {
+		rules[i].description = r.description
+	}
+	return &revokeResult{Return: true}, nil
+}
+
 // rulesToRevoke finds the inbound rules that a call names, either by their IDs or by their content.
 func (g *group) rulesToRevoke(p params) ([]*rule, error) {
 	if ids := p.list("SecurityGroupRuleId"); len(ids) > 0 {

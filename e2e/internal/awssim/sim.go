@@ -57,12 +57,15 @@ func (c *Cloud) services() map[string]service {
 			"DescribeSecurityGroupRules":    withXML(c.describeRules),
 			"AuthorizeSecurityGroupIngress": withXML(c.authorizeIngress),
 			"RevokeSecurityGroupIngress":    withXML(c.revokeIngress),
-			"CreateManagedPrefixList":       withXML(c.createPrefixList),
-			"DescribeManagedPrefixLists":    withXML(c.describePrefixLists),
-			"GetManagedPrefixListEntries":   withXML(c.getPrefixListEntries),
-			"RunInstances":                  withXML(c.runInstances),
-			"TerminateInstances":            withXML(c.terminateInstances),
-			"DescribeInstances":             withXML(c.describeInstances),
+
+			"UpdateSecurityGroupRuleDescriptionsIngress": withXML(c.describeIngress),
+
+			"CreateManagedPrefixList":     withXML(c.createPrefixList),
+			"DescribeManagedPrefixLists":  withXML(c.describePrefixLists),
+			"GetManagedPrefixListEntries": withXML(c.getPrefixListEntries),
+			"RunInstances":                withXML(c.runInstances),
+			"TerminateInstances":          withXML(c.terminateInstances),
+			"DescribeInstances":           withXML(c.describeInstances),
 		}},
 		"2015-12-01": {queryDialect{}, map[string]action{
 			"CreateLoadBalancer":    withXML(c.createBalancer),

@@ -123,6 +123,8 @@ func (d *Driver) Write(ctx context.Context, batch plan.Step) error {
 	switch {
 	case batch.Op == plan.OpAddRules && !egress:
 		return explain(d.authorize(ctx, batch))
+	case batch.Op == plan.OpDescribeRules && !egress:
+		return explain(d.describe(ctx, batch))
 	case batch.Op == plan.OpRemoveRules && !egress:
 		return explain(d.revoke(ctx, batch))
 	}
@@ -138,6 +140,15 @@ func (d *Driver) authorize(ctx context.Context, batch plan.Step) error {
 		in.TagSpecifications = []types.TagSpecification{{ResourceType: types.ResourceTypeSecurityGroupRule, Tags: tags}}
 	}
 	_, err := d.ec2.AuthorizeSecurityGroupIngress(ctx, in)
+	return err
+}
+
+func (d *Driver) describe(ctx context.Context, batch plan.Step) error {
+	in := &ec2.UpdateSecurityGroupRuleDescriptionsIngressInput{GroupId: &batch.Target.ID}
+	for _, c := range batch.Changes {
+		in.IpPermissions = append(in.IpPermissions, permission(c.After))
+	}
+	_, err := d.ec2.UpdateSecurityGroupRuleDescriptionsIngress(ctx, in)
 	return err
 }
 

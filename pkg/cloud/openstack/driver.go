@@ -144,7 +144,7 @@ func filters(key string, values []string) []url.Values {
 
 // Batches implements cloud.Driver. Neutron creates rules in bulk and deletes them one by one.
 func (*Driver) Batches(step plan.Step) []plan.Step {
-	size := cmp.Or(map[plan.Op]int{plan.OpAddRules: maxBulk, plan.OpRemoveRules: 1}[step.Op], len(step.Changes))
+	size := cmp.Or(map[plan.Op]int{plan.OpAddRules: maxBulk, plan.OpDescribeRules: 1, plan.OpRemoveRules: 1}[step.Op], len(step.Changes))
 	var batches []plan.Step
 	for changes := range slices.Chunk(step.Changes, size) {
 		batches = append(batches, step.With(changes))
@@ -164,10 +164,12 @@ func (d *Driver) Write(ctx context.Context, batch plan.Step) error {
 		return d.describeGroup(ctx, batch.Target, batch.Changes[0].Description)
 	case plan.OpAddRules:
 		return d.addRules(ctx, batch)
+	case plan.OpDescribeRules:
+		return d.describeRule(ctx, batch.Target, batch.Changes[0])
 	case plan.OpReplaceRules:
 		return d.octavia.write(ctx, batch.Target, batch.Rules)
 	case plan.OpRemoveRules:
-		return d.remove(ctx, rulesPath, batch.Changes[0].Before.ID)
+		return d.removeRule(ctx, batch.Target, batch.Changes[0].Before.ID)
 	case plan.OpDeleteGroup:
 		return d.remove(ctx, groupsPath, batch.Target.ID)
 	}

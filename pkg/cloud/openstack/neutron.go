@@ -31,6 +31,7 @@ type neutronGroup struct {
 	Created  string        `json:"created_at"`
 	Revision *int          `json:"revision_number"`
 	Rules    []neutronRule `json:"security_group_rules"`
+	Tags     []string      `json:"tags"`
 }
 
 type neutronRule struct {
@@ -76,6 +77,7 @@ func (d *Driver) readGroups(ctx context.Context, filter url.Values) ([]*rule.Tar
 			}
 		}
 		slices.SortFunc(t.Rules, func(a, b rule.Rule) int { return a.Compare(&b) })
+		setTags(t, g.Tags)
 		targets = append(targets, t)
 	}
 	return targets, nil

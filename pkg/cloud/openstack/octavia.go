@@ -47,6 +47,7 @@ type listener struct {
 	Port      int         `json:"protocol_port"`
 	Status    string      `json:"provisioning_status"`
 	Allowed   []string    `json:"allowed_cidrs"`
+	Tags      []string    `json:"tags"`
 	Balancers []reference `json:"loadbalancers"`
 }
 
@@ -260,6 +261,7 @@ func (o *balancers) model(ref rule.Ref, l listener) (*rule.Target, error) {
 		r.ID = source.String()
 		t.Rules = append(t.Rules, r)
 	}
+	setTags(t, l.Tags)
 	return t, nil
 }
 
@@ -282,6 +284,9 @@ func allowedCIDRs(rules []rule.Rule) []string {
 
 func (o *balancers) write(ctx context.Context, t *rule.Target, rules []rule.Rule) error {
 	body := map[string]map[string][]string{"listener": {"allowed_cidrs": allowedCIDRs(rules)}}
+	if tags := listenerTags(t, rules); tags != nil {
+		body["listener"]["tags"] = tags
+	}
 	err := o.call(ctx, http.MethodPut, listenersPath+"/"+url.PathEscape(t.ID), body, nil, nil)
 	switch {
 	case hasStatus(err, http.StatusNotFound):

@@ -175,16 +175,19 @@ func TestABuiltInRuleHidesNoOther(t *testing.T) {
 	halves := cluster(balancer(tcp(6443, "cidrBlocks: [0.0.0.0/1, 128.0.0.0/1]")), public)
 	spectest.Review(t, capa.Reader, []spectest.ReviewCase{
 		{Name: "beside it", Previous: before, Spec: cluster(balancer(open), public), Want: first},
-		{Name: "in its place", Previous: before, Spec: cluster(balancer(fromOffice+", "+open, "scheme: internal"), public),
+		{Name: "in its place", Previous: before,
+			Spec: cluster(balancer(fromOffice+", "+open, "scheme: internal"), public),
 			Want: []string{"world-open " + apiList + "[1].cidrBlocks[0]"}},
-		{Name: "in a ready cluster", Previous: narrow + ready, Spec: cluster(balancer(open), network()) + ready, Want: first},
+		{Name: "in a ready cluster", Previous: narrow + ready,
+			Spec: cluster(balancer(open), network()) + ready, Want: first},
 		{Name: "in two halves", Previous: before, Spec: halves, Want: first},
 		{Name: "in a new cluster", Spec: halves, Want: append(first, "world-open spec.network.subnets")},
 		{Name: "a broad range", Previous: before, Spec: cluster(balancer(tcp(6443, "cidrBlocks: [32.0.0.0/4]")), public),
 			Want: []string{"broad-range " + apiList + "[0].cidrBlocks[0]"}},
 		{Name: "an emptied list", Previous: before, Spec: cluster(public), Want: []string{"world-open " + apiList}},
 		{Name: "an old opening", Previous: halves, Spec: cluster(balancer(open), public)},
-		{Name: "a narrow range", Previous: before, Spec: cluster(balancer(tcp(6443, "cidrBlocks: [203.0.113.0/24]")), public)},
+		{Name: "a narrow range", Previous: before,
+			Spec: cluster(balancer(tcp(6443, "cidrBlocks: [203.0.113.0/24]")), public)},
 	})
 }
 
@@ -197,7 +200,8 @@ func TestAnUnknownAPIPort(t *testing.T) {
 	noRule, opened := "unverified "+apiList, "unverified "+apiList+"[0].cidrBlocks[0]"
 	spectest.Review(t, capa.Reader, []spectest.ReviewCase{
 		{Name: "one of two ports is open", Spec: withRules(open, other), Want: []string{noRule, opened}},
-		{Name: "it opens", Previous: withRules(tcp(443, office), other), Spec: withRules(open, other), Want: []string{opened}},
+		{Name: "it opens", Previous: withRules(tcp(443, office), other), Spec: withRules(open, other),
+			Want: []string{opened}},
 		{Name: "it was open", Previous: withRules(open, other), Spec: withRules(open, tcp(8133, office))},
 		{Name: "it is open beside the usual one", Spec: withRules(open, fromOffice), Want: []string{opened}},
 		{Name: "a range of ports is open", Want: []string{opened},

@@ -75,6 +75,7 @@ func read(objects []*document.Object) []spec.Reading {
 		}
 		c := &cluster{Draft: spec.NewDraft(o, "CAPO")}
 		c.Installer = c
+		c.RemovesGrants = spec.Remover{Who: "CAPO's controller", AtOnce: true}
 		c.Template = o.Kind == TemplateKind
 		readings = append(readings, c.Read(cloud.OpenStack, func() error { return c.read(owners) }))
 	}

@@ -14,8 +14,8 @@ import (
 const (
 	apiRuleName = "allow_apiserver"
 	// otherPortAdvice is for a file in which some rule may be for the API's real port.
-	otherPortAdvice = "list a rule for port 6443; if the API is on another port, pass its Cluster too or name its rule " +
-		apiRuleName
+	otherPortAdvice = "list a rule for port 6443; " +
+		"if the API is on another port, pass its Cluster too or name its rule " + apiRuleName
 )
 
 // findAPIPort sets the API's port. CAPZ takes it from the owning Cluster, which the webhook never sees. Without that

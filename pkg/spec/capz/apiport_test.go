@@ -48,7 +48,8 @@ func TestEditsWithAnUnknownAPIPort(t *testing.T) {
 		endpoint = "  controlPlaneEndpoint: {port: 443}\n"
 	)
 	withRules := func(more ...string) string {
-		return cluster("control-plane", append([]string{sshFromOffice}, more...)...) + "    apiServerLB: {type: Internal}\n"
+		return cluster("control-plane", append([]string{sshFromOffice}, more...)...) +
+			"    apiServerLB: {type: Internal}\n"
 	}
 	template := func(source string) string {
 		head, fields, _ := strings.Cut(withRules(allow("api", 300, 443, source)), "spec:\n")

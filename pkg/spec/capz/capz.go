@@ -229,7 +229,9 @@ func (c *cluster) Layout(s *cloud.Snapshot, options spec.Options) (spec.Layout, 
 		}
 
 		desired := rule.ByKey(slices.Concat(claim.Desired, claim.Reserved))
-		unnamed := slices.ContainsFunc(t.Rules, func(r rule.Rule) bool { return !r.Fixed && desired[r.Key()] == nil })
+		unnamed := slices.ContainsFunc(t.Rules, func(r rule.Rule) bool {
+			return !r.Fixed && desired[r.Key()] == nil && !plan.IsGrantMark(r.Description)
+		})
 		if unnamed && earlier == nil && c.remembered == nil {
 			l.Notes = append(l.Notes, fmt.Sprintf("ownership is unknown for the rules in %s that the spec does not name, so none is removed; "+
 				"read the cluster from the API server, or pass --previous or --remove-rule", t.Name))

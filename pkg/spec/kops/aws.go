@@ -24,6 +24,7 @@ const clusterTag = "KubernetesCluster"
 
 func newAWS(c *cluster) *aws {
 	c.StaleNote = "kops update leaves it"
+	c.RemovesGrants.Who = "kops reconcile cluster, or an update with --prune,"
 	for _, s := range c.network.Subnets {
 		if s.Zone != "" {
 			c.Account.Region = string(s.Zone[:len(s.Zone)-1])

@@ -101,6 +101,7 @@ func (c *cluster) read(members *membership) error {
 	if err := c.readLists(); err != nil {
 		return err
 	}
+	c.RemovesGrants.Who = "kops update cluster"
 	c.Intent = make([]plan.Claim, len(plan.Lists))
 	for i, l := range c.lists() {
 		c.Intent[i].Target = &rule.Target{Ref: rule.GroupRef(string(l.list))}

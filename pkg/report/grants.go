@@ -1,0 +1,78 @@
+package report
+
+import (
+	"cmp"
+	"io"
+	"slices"
+	"time"
+
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+)
+
+// Grant is access that ends by itself.
+type Grant struct {
+	plan.Grant
+	// Ended means that the grant no longer holds, and its rules are still there.
+	Ended bool `json:"ended,omitzero"`
+}
+
+// AddEndedGrants adds the grants whose rules a sync would remove.
+func (c *Cluster) AddEndedGrants(changes []plan.Change) {
+	var ended []plan.Grant
+	for _, change := range changes {
+		if change.Grant != plan.EndsGrant || change.Kind != plan.RemoveRule {
+			continue
+		}
+		if g, ok := plan.GrantOf(change.Before); ok {
+			ended = append(ended, g)
+		}
+	}
+	for _, g := range plan.DistinctGrants(ended) {
+		c.Grants = append(c.Grants, Grant{g, true})
+	}
+}
+
+// Text says who reaches what, and until when.
+func (g Grant) Text() string {
+	return g.Source.String() + " reaches " + g.List.Service() + ", " + g.String()
+}
+
+// GrantsTable writes every cluster's grants.
+func (r *Result) GrantsTable(w io.Writer, now time.Time) {
+	rows := [][]string{{"CLUSTER", "SOURCE", "TO", "UNTIL", "LEFT", "BY", "REASON"}}
+	for _, c := range r.Clusters {
+		for _, g := range c.Grants {
+			left := plan.Duration(g.Until.Sub(now))
+			if g.Ended || !g.Until.After(now) {
+				left = "ended"
+			}
+			until := g.Until.UTC().Format(time.RFC3339)
+			rows = append(rows, []string{c.FullName(), g.Source.String(), g.List.Short(), until, left, cmp.Or(g.By, "<none>"), cmp.Or(g.Reason, "<none>")})
+		}
+	}
+	if len(rows) > 1 {
+		table(w, "", rows)
+	}
+}
+
+// grantNotes names the grants that the plan keeps.
+func (p Plan) grantNotes() []string {
+	var notes []string
+	for _, g := range p.Grants {
+		shown := slices.ContainsFunc(p.Changes, func(c Change) bool { return c.Source == g.Source.String() && c.Description == g.Mark() })
+		if !shown {
+			notes = append(notes, g.Text())
+		}
+	}
+	return notes
+}
+
+// Grant returns the cluster's grant for the same source and list, or nil.
+func (c *Cluster) Grant(like plan.Grant) *Grant {
+	for i := range c.Grants {
+		if c.Grants[i].For(like) {
+			return &c.Grants[i]
+		}
+	}
+	return nil
+}
