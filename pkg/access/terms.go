@@ -39,6 +39,9 @@ func (t Terms) Bounds(service Service) []Bound {
 	return bounds
 }
 
+// Same reports whether both come from the same rules of one policy.
+func (t Terms) Same(o Terms) bool { return slices.Equal(t.rules, o.rules) }
+
 // LimitsSources reports whether any address is banned, or any service has a bound.
 func (t Terms) LimitsSources() bool {
 	return !t.Banned.Empty() || slices.ContainsFunc(t.rules, func(c *clause) bool { return len(c.bounds) > 0 })
@@ -77,8 +80,7 @@ func (t Terms) CheckAccount(id string) error {
 			return fmt.Errorf("the policy puts this cluster in account %s, and the cloud did not say which account "+
 				"the credentials are for (%s)", c.account, c.place)
 		default:
-			return fmt.Errorf("the policy puts this cluster in account %s, but the credentials are for %s (%s)",
-				c.account, id, c.place)
+			return fmt.Errorf("the policy puts this cluster in account %s, not in %s (%s)", c.account, id, c.place)
 		}
 	}
 	return nil

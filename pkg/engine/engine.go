@@ -28,7 +28,8 @@ type Engine struct {
 	Complete func(cloud.Account) cloud.Account
 	Journal  journal.Store
 	Now      func() time.Time
-	Policy   *access.Policy
+	// Policy, if set, binds every pass.
+	Policy *access.Policy
 }
 
 // WriteOptions serve the methods that write. Any of the functions may be nil.

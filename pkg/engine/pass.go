@@ -65,6 +65,7 @@ type job struct {
 	lastRun  *journal.Run
 	removals journal.Removals
 
+	bound
 	writing
 }
 

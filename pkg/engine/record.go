@@ -43,6 +43,7 @@ func (r *recorder) entry(j *job) *journal.Entry {
 	}
 	if r.entries[j] == nil {
 		r.entries[j] = &journal.Entry{
+			Alias:     j.task.alias,
 			Name:      j.task.ref.Name,
 			Namespace: j.task.ref.Namespace,
 			Product:   j.task.ref.Product,

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"secgroups.dev/kubectl-secgroups/pkg/access"
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
@@ -90,7 +91,11 @@ type Proposal struct {
 	Replaced []plan.List
 	// ReportOnly means that the changes are shown and never made.
 	ReportOnly bool
-	Failure    *Failure
+	// Partial means that the policy forbids additions, which Changes lacks.
+	Partial bool
+	// Policy is the one that the cluster was held to, if any. It also names ranges.
+	Policy  *access.Policy
+	Failure *Failure
 }
 
 // Runnable reports whether there are changes and nothing stands in their way.
@@ -98,6 +103,9 @@ func (p *Proposal) Runnable() bool { return p.State == Drifted && len(p.Changes)
 
 // Expected returns the state in which a sync would leave the cluster.
 func (p *Proposal) Expected() State {
+	if p.Runnable() && p.Partial {
+		return Refused
+	}
 	if p.Runnable() {
 		return verdict(p.Findings)
 	}
@@ -160,6 +168,7 @@ func (j *job) proposal() Proposal {
 		Refusals:   j.refusals,
 		Notes:      slices.Concat(j.layout.Notes, j.task.notes),
 		ReportOnly: j.task.reportOnly,
+		Policy:     j.policy,
 		Failure:    j.failure,
 	}
 	if j.failure != nil && j.outcomes == nil {
@@ -168,7 +177,8 @@ func (j *job) proposal() Proposal {
 		return p
 	}
 	p.Changes = j.withHistory(j.plan.Changes())
-	p.Findings = j.task.judge.findings(j.view(j.plan))
+	p.Findings = j.findings()
+	p.Partial = len(j.forbidden) > 0
 	p.State = j.state(p.Findings)
 	if j.task.cluster != nil {
 		p.Replaced = policy.Replaced(j.plan)

@@ -30,6 +30,9 @@ const (
 
 // survey logs in once per account, reads the clusters of each together, and plans and judges them. It writes nothing.
 func (p *pass) survey(ctx context.Context, why purpose) {
+	for _, j := range p.jobs {
+		p.bind(j, why)
+	}
 	p.groupByAccount()
 	each(p.accounts, func(_ int, a *account) {
 		var err error
@@ -57,7 +60,7 @@ func (p *pass) groupByAccount() {
 	byLogin := map[cloud.Account]*account{}
 	for _, j := range p.jobs {
 		j.failure = cmp.Or(j.failure, j.task.failure)
-		if j.failure != nil {
+		if j.failure != nil || j.barred {
 			continue
 		}
 		if p.Complete != nil {
@@ -108,7 +111,7 @@ func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) e
 		if why == onlyInspecting {
 			return cloud.Query{Lists: policy.Needs(j.view(j.plan), true)}
 		}
-		return cloud.Query{Lists: j.task.judge.needs(j.view(j.plan))}
+		return cloud.Query{Lists: append(j.task.judge.needs(j.view(j.plan)), j.policyNeeds()...)}
 	})
 	if len(r.snapshot.Lists) > 0 { // Whether a rule is too wide to be kept depends on its addresses.
 		a.plan(jobs, now)
@@ -117,6 +120,7 @@ func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) e
 		var findings []finding.Finding
 		all := len(j.plan.Changes())
 		j.plan, findings = j.task.judge.withhold(j.view(j.plan))
+		j.forbid(why)
 		j.next = j.plan
 		j.withheld = findings != nil
 		j.leftOver = !j.withheld && len(j.plan.Changes()) < all
@@ -192,7 +196,7 @@ func (p *pass) judge(ctx context.Context, a *account, jobs []*job) {
 			continue
 		}
 		refusals, err := j.task.judge.guards(j.view(j.next))
-		j.refusals = refusals
+		j.refusals = append(j.policyRefusals(), refusals...)
 		j.failure = failure(InvalidSpec, err)
 		if j.failure != nil {
 			continue

@@ -41,6 +41,10 @@ type task struct {
 	reportOnly bool
 	notes      []string
 
+	// alias is the cluster's other name, and needsTie is Specs.NeedTies. Both are for the policy.
+	alias    string
+	needsTie bool
+
 	// cluster is set for a spec, and undoes for the reversal of runs.
 	cluster *spec.Cluster
 	undoes  []string
@@ -86,6 +90,9 @@ type Specs struct {
 	Remove []string
 	// CloseWorld also removes the foreign rules in the installer's groups that open a sensitive port to everyone.
 	CloseWorld bool
+	// NeedTies is for objects that anyone may have created. With a policy, it refuses each cluster that no rule ties to
+	// its object's namespace.
+	NeedTies bool
 }
 
 func (s Specs) overrides() policy.Overrides { return s.Overrides }
@@ -130,6 +137,8 @@ func (s Specs) taskOf(reading spec.Reading) *task {
 		return t
 	}
 	t.failure = failure(Unsupported, c.Installer.Unsupported())
+	t.alias = c.Alias
+	t.needsTie = s.NeedTies
 	t.account = c.Account
 	t.digest = c.Digest()
 	t.placer = c.Installer
@@ -202,6 +211,7 @@ func (u Undo) tasks(_ context.Context, e *Engine) ([]*task, error) {
 		r = r.At(e.Now(), e.grantBounds(r.Name))
 		tasks[i] = &task{ref: r.Ref(), account: r.Account, placer: r, judge: undoJudge{r, u.Overrides}, undoes: r.Undoes}
 		tasks[i].ref.Location = r.Location
+		tasks[i].alias = r.Alias
 	}
 	return tasks, nil
 }

@@ -16,6 +16,7 @@ type ID string
 
 // The kinds of finding.
 const (
+	Policy       ID = "policy"
 	WorldOpen    ID = "world-open"
 	Lockout      ID = "lockout"
 	InvalidEntry ID = "invalid-entry"
@@ -31,13 +32,14 @@ const (
 
 // IDs lists every kind, worst first.
 var IDs = []ID{
-	WorldOpen, Lockout, InvalidEntry, Bypassed, Unverified, IgnoredField, NotEnforced, BroadRange, StaleRule,
+	Policy, WorldOpen, Lockout, InvalidEntry, Bypassed, Unverified, IgnoredField, NotEnforced, BroadRange, StaleRule,
 	NodesCutOff, LeftBehind,
 }
 
 // Summary says in one line what the kind means.
 func (id ID) Summary() string {
 	return map[ID]string{
+		Policy:       "An entry or a rule breaks the access policy",
 		WorldOpen:    "A sensitive port admits everyone",
 		Lockout:      "An edit locks everyone, or a required range, out",
 		InvalidEntry: "An entry cannot be applied",
@@ -62,7 +64,7 @@ type Finding struct {
 	Line    int    `json:"line,omitzero"`
 	// Accepted means that an annotation, or a mark on the rule, says that this is on purpose.
 	Accepted bool `json:"accepted,omitzero"`
-	// Open means that a port admits sources that its list does not, and that no sync can mend it.
+	// Open means that a port admits sources that its list or the policy does not, and that no sync can mend it.
 	Open bool `json:"stillOpen,omitzero"`
 }
 

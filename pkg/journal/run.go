@@ -102,6 +102,8 @@ type Entry struct {
 	Product   string         `json:"installer"`
 	Account   cloud.Account  `json:"account"`
 	Identity  cloud.Identity `json:"identity"`
+	// Alias is the cluster's other name. A policy's rule that matches it binds an undo too.
+	Alias string `json:"alias,omitzero"`
 	// Caller is the cloud's name for the login.
 	Caller     string `json:"caller,omitzero"`
 	SpecDigest string `json:"specDigest,omitzero"`

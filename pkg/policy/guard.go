@@ -25,6 +25,8 @@ const (
 	GuardUnmanaged     Guard = "unmanaged"
 	// GuardGrant stops a grant that is out of bounds, or would not work.
 	GuardGrant Guard = "grant"
+	// GuardPolicy stops what an AccessPolicy forbids. It has no way past.
+	GuardPolicy Guard = "policy"
 	// GuardPlan stops what no one has approved.
 	GuardPlan Guard = "plan"
 )

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 
+	"secgroups.dev/kubectl-secgroups/pkg/access"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
@@ -25,10 +26,12 @@ func Review(c, old *spec.Cluster) []finding.Finding {
 	return findings
 }
 
-// Reviewer is Review for a caller that is short of time.
+// Reviewer is Review for a caller that has a policy, or is short of time.
 type Reviewer struct {
 	// Steps bounds the work.
 	Steps int
+	// Policy, if set, is judged too.
+	Policy *access.Policy
 	// Enough, if set, sees the findings that can refuse an edit, and may end the review before the stale rules.
 	Enough func([]finding.Finding) bool
 }
@@ -37,6 +40,7 @@ type Reviewer struct {
 func (r Reviewer) Review(c, old *spec.Cluster) (findings []finding.Finding, complete bool) {
 	e := newEdit(c, old, rule.NewBudget(r.Steps))
 	findings = e.risks()
+	findings = append(findings, e.breaches(r.Policy)...)
 	if e.budget.Spent() {
 		return locate(c, append(findings, finding.New(finding.InvalidEntry, "spec",
 			"too many sources on overlapping ranges of ports to judge; merge ranges, or split the group"))), false

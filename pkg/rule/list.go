@@ -22,6 +22,25 @@ func (r Rule) ForList(l List) Rule {
 	return r
 }
 
+// WithoutSources returns the rule without some of its sources. It drops the cloud's own copy, which still has them.
+func (r Rule) WithoutSources(drop func(Source) bool) Rule {
+	whole := r
+	r.Sources, r.fields, r.Spelling.Sources, r.Raw = nil, nil, nil, nil
+	for i, source := range whole.Sources {
+		if drop(source) {
+			continue
+		}
+		r.Sources = append(r.Sources, source)
+		if whole.fields != nil {
+			r.fields = append(r.fields, whole.fields[i])
+		}
+		if len(whole.Spelling.Sources) == len(whole.Sources) {
+			r.Spelling.Sources = append(r.Spelling.Sources, whole.Spelling.Sources[i])
+		}
+	}
+	return r
+}
+
 // Expand returns the rules with one rule for each source, as security groups hold them. A named rule stays whole.
 func Expand(rules []Rule) []Rule {
 	expanded := make([]Rule, 0, len(rules))

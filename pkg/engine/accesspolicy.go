@@ -1,0 +1,102 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"secgroups.dev/kubectl-secgroups/pkg/access"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/policy"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// This file is the guard "policy". The pass applies it to every kind of work, so no judge has to.
+
+// bound is what an AccessPolicy means for one job.
+type bound struct {
+	policy *access.Policy
+	terms  access.Terms
+	// barred means that the job is refused before any call is made for it.
+	barred bool
+	// forbidden holds a finding for each addition that was taken out of the latest plan.
+	forbidden []finding.Finding
+}
+
+// bind looks the job's terms up. It bars an object that may not speak for its cluster, which is then never read with
+// our credentials, and is no one's rival.
+func (p *pass) bind(j *job, why purpose) {
+	j.bound = bound{policy: p.Policy, terms: p.Policy.For(j.task.ref.Name, j.task.alias)}
+	if p.Policy == nil || why == onlyInspecting || j.failure != nil || j.task.failure != nil {
+		return
+	}
+	if err := checkSpeaker(j.terms, j.task); err != nil {
+		j.barred = true
+		j.plan, j.next = nil, nil
+		j.refusals = []policy.Refusal{{Guard: policy.GuardPolicy, Message: err.Error()}}
+	}
+}
+
+// checkSpeaker says why a task's object may not speak for its cluster.
+func checkSpeaker(terms access.Terms, t *task) error {
+	if err := terms.CheckNamespace(t.ref.Namespace); err != nil || !t.needsTie {
+		return err
+	}
+	if !terms.Ties(t.ref.Namespace) {
+		return fmt.Errorf("no rule of the policy ties this cluster to namespace %q, as a run on all namespaces needs; "+
+			"add a rule that lists it under \"namespaces\"", t.ref.Namespace)
+	}
+	if t.cluster.Settings.Cloud != "" && !terms.HasAccount() {
+		return fmt.Errorf("the annotation %s chooses the credentials, which a run on all namespaces obeys only if the "+
+			"policy gives this cluster an \"account\"", spec.Cloud)
+	}
+	return nil
+}
+
+// policyNeeds returns the listed sources whose addresses it takes to compare a firewall with the policy.
+func (j *job) policyNeeds() []rule.Source {
+	if !j.terms.LimitsSources() {
+		return nil
+	}
+	return policy.Needs(j.view(j.plan), true)
+}
+
+// forbid takes the additions that the policy forbids out of the job's plan.
+func (j *job) forbid(why purpose) {
+	if why != onlyInspecting && !j.task.reportOnly {
+		j.plan, j.forbidden = policy.Forbid(j.terms, j.task.cluster, j.plan)
+	}
+}
+
+// policyRefusals stops every write in the wrong account. Forbidden additions refuse a job only when nothing else is
+// left to write, so that they keep no hole open.
+func (j *job) policyRefusals() []policy.Refusal {
+	if err := j.terms.CheckAccount(j.identity.ID); err != nil {
+		return []policy.Refusal{{Guard: policy.GuardPolicy, Message: err.Error()}}
+	}
+	if !j.plan.Empty() {
+		return nil
+	}
+
+	var refusals []policy.Refusal
+	for _, f := range j.forbidden {
+		refusals = append(refusals, policy.Refusal{Guard: policy.GuardPolicy, Message: f.Text()})
+	}
+	return refusals
+}
+
+// findings judges the firewall as it will be after the job's plan.
+func (j *job) findings() []finding.Finding {
+	if j.barred {
+		return nil
+	}
+	v := j.view(j.plan)
+	findings := j.task.judge.findings(v)
+	if j.policy == nil {
+		return findings
+	}
+	if j.task.cluster != nil {
+		findings = append(findings, policy.Breaches(j.terms, j.task.cluster, v)...)
+	}
+	return finding.Sorted(slices.Concat(j.forbidden, findings))
+}

@@ -1,0 +1,171 @@
+package policy
+
+import (
+	"slices"
+
+	"secgroups.dev/kubectl-secgroups/pkg/access"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// Forbid takes out of a plan the additions that a policy forbids, and returns the rest with a finding for each. The
+// removals stay in, so that the policy keeps no hole open, unless they would leave a port with no entry at all.
+// The cluster is nil for a plan that comes from no spec.
+func Forbid(terms access.Terms, c *spec.Cluster, p plan.Plan) (plan.Plan, []finding.Finding) {
+	if !terms.LimitsSources() || p.Empty() {
+		return p, nil
+	}
+
+	// A plan from no spec wants only the rules that it writes, so there any rule keeps a port open.
+	isEntry := func(g rule.Permit) bool {
+		return g.FromOutside() && (c == nil || g.Rule.Status == rule.Wanted)
+	}
+
+	p = slices.Clone(p)
+	var findings []finding.Finding
+	for i := range p {
+		// Leaving out the change of a Deny can let another source through, so the rest is judged again.
+		for found := newBreaches(terms, &p[i]); len(found) > 0; found = newBreaches(terms, &p[i]) {
+			var held bool
+			p[i], held = keepOpen(withoutBreaches(p[i], found), found, isEntry)
+			for _, b := range found {
+				findings = append(findings, notWritten(b, held))
+			}
+		}
+	}
+
+	if c != nil {
+		return p, locate(c, findings)
+	}
+	return p, finding.Sorted(findings)
+}
+
+func notWritten(b breach, held bool) finding.Finding {
+	f := b.finding()
+	f.ID = finding.Policy
+	f.Message += "; it is not added"
+	if held {
+		f.Message += ", and the old rules stay, since no one would get in without them"
+	}
+	return f
+}
+
+// permitKey is equal for the same source of the same rule, before and after an edit.
+type permitKey struct {
+	rule   rule.Key
+	source rule.Source
+}
+
+func keyOf(g rule.Permit) permitKey { return permitKey{g.Rule.Key(), g.Source.Key()} }
+
+// newBreaches returns the breaches that an edit brings. Another rule that admits the source already is no excuse.
+func newBreaches(terms access.Terms, e *plan.Edit) []breach {
+	if !slices.ContainsFunc(e.Changes, func(c plan.Change) bool { return c.Kind.OfRule() }) {
+		return nil
+	}
+
+	var all []breach
+	eachBreach(terms, &e.Claim, e.After, func(found []breach) {
+		had := map[permitKey]rule.Set{}
+		for _, g := range e.Before.Admit(found[0].port.Traffic, found[0].port.Host) {
+			had[keyOf(g)] = g.Addresses
+		}
+		for _, b := range found {
+			if addresses, ok := had[keyOf(b.Permit)]; !ok || !addresses.Covers(b.Addresses) {
+				all = append(all, b)
+			}
+		}
+	}, e.Before)
+	return all
+}
+
+// withoutBreaches takes the forbidden sources out of the rules that an edit writes. If it writes none of them, they get
+// in because a Deny changes, so then that change is left out. The edit always gets smaller.
+func withoutBreaches(e plan.Edit, found []breach) plan.Edit {
+	forbidden := map[permitKey]bool{}
+	sources := map[rule.Source]bool{}
+	for _, b := range found {
+		forbidden[keyOf(b.Permit)] = true
+		sources[b.Source.Key()] = true
+	}
+
+	e.Changes = slices.Clone(e.Changes)
+	trimmed := map[rule.Key]*rule.Rule{}
+	emptied := map[*rule.Rule]bool{}
+	for i, c := range e.Changes {
+		if c.After == nil {
+			continue
+		}
+		key := c.After.Key()
+		rest := c.After.WithoutSources(func(s rule.Source) bool { return forbidden[permitKey{key, s.Key()}] })
+		switch {
+		case len(rest.Sources) == len(c.After.Sources):
+		case len(rest.Sources) == 0:
+			emptied[c.After] = true
+		default:
+			rest.Status = rule.Wanted
+			e.Changes[i].After = &rest
+			trimmed[key] = &rest
+		}
+	}
+
+	if len(trimmed)+len(emptied) == 0 {
+		changesDeny := func(c plan.Change) bool { return c.Before != nil && c.Before.Deny }
+		if slices.ContainsFunc(e.Changes, changesDeny) {
+			return without(e, changesDeny)
+		}
+		return without(e, func(plan.Change) bool { return true })
+	}
+
+	after := slices.Clone(e.After.Rules)
+	for i := range after {
+		if rest := trimmed[after[i].Key()]; rest != nil {
+			after[i] = *rest
+		}
+	}
+	e.After = e.Target.With(after)
+	e.Changes = slices.DeleteFunc(e.Changes, func(c plan.Change) bool {
+		return c.Kind == plan.UpdateRule && trimmed[c.After.Key()] != nil && c.After.Same(c.Before)
+	})
+	return without(e, func(c plan.Change) bool {
+		return emptied[c.After] || c.Kind == plan.AddRule && accompanies(c.After, sources)
+	})
+}
+
+// accompanies reports whether a rule only goes with another for one of the sources, as the ICMP that path discovery
+// needs does. It then shares that rule's fate.
+func accompanies(r *rule.Rule, sources map[rule.Source]bool) bool {
+	return !r.Protocol.HasPorts() && !r.Egress && !r.Deny && len(r.Sources) == 1 && sources[r.Source().Key()]
+}
+
+func without(e plan.Edit, drop func(plan.Change) bool) plan.Edit {
+	return plan.Plan{e}.Without(drop)[0]
+}
+
+// keepOpen leaves a port as it is if all that was to replace its entries is forbidden. Removing them would lock
+// everyone out, or on a listener, whose empty list admits everyone, let everyone in. It reports whether it kept a rule.
+func keepOpen(e plan.Edit, found []breach, isEntry func(rule.Permit) bool) (plan.Edit, bool) {
+	var shut []rule.Traffic
+	seen := map[plan.Port]bool{}
+	for _, b := range found {
+		if !seen[b.port] && !e.After.Admits(b.port.Traffic, b.port.Host, isEntry) {
+			shut = append(shut, b.port.Traffic)
+		}
+		seen[b.port] = true
+	}
+
+	held := map[rule.Source]bool{}
+	e = without(e, func(c plan.Change) bool {
+		// The first range of an empty listener shuts everyone else out, just as a removal would.
+		takesAway := c.Before != nil || e.Target.EmptyIsOpen
+		drop := takesAway && !c.Rule().Egress && slices.ContainsFunc(shut, c.Rule().Matches)
+		if drop {
+			held[c.Rule().Source().Key()] = true
+		}
+		return drop
+	})
+	e = without(e, func(c plan.Change) bool { return c.Kind == plan.RemoveRule && accompanies(c.Before, held) })
+	return e, len(held) > 0
+}
