@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
@@ -18,6 +19,7 @@ type checkOptions struct {
 	streams
 	fileFlags
 	format           formatFlag
+	policy           policyFlag
 	previous, failOn []string
 }
 
@@ -35,16 +37,17 @@ Exits with 0 if the check passes, 1 if a finding in --fail-on is not accepted by
 
   # An edit, for a pull request
   kubectl secgroups check -f cluster.yaml --previous old.yaml -o github`,
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			o.files = append(o.files, args...)
-			return o.run()
+			return o.run(cmd)
 		},
 	}
 	o.fileFlags.add(cmd)
+	o.policy.declare(cmd)
 	o.format.add(cmd, report.SARIF, report.GitHub)
 	cmd.Flags().StringArrayVar(&o.previous, "previous", nil, "file or folder with the specs before the edit")
-	cmd.Flags().StringSliceVar(&o.failOn, "fail-on", idTexts(finding.WorldOpen, finding.Lockout, finding.InvalidEntry, finding.IgnoredField),
-		"the findings that fail the check, or none")
+	failOn := idTexts(finding.Policy, finding.WorldOpen, finding.Lockout, finding.InvalidEntry, finding.IgnoredField)
+	cmd.Flags().StringSliceVar(&o.failOn, "fail-on", failOn, "the findings that fail the check, or none")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("fail-on", cobra.FixedCompletions(idTexts(finding.IDs...), cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
@@ -61,7 +64,7 @@ func (o *checkOptions) fails(f finding.Finding) bool {
 	return !f.Accepted && slices.Contains(o.failOn, string(f.ID))
 }
 
-func (o *checkOptions) run() error {
+func (o *checkOptions) run(cmd *cobra.Command) error {
 	for _, id := range o.failOn {
 		if id != "none" && !slices.Contains(finding.IDs, finding.ID(id)) {
 			return fmt.Errorf("--fail-on: %q is not a finding; use none, or some of %s", id, strings.Join(idTexts(finding.IDs...), ", "))
@@ -70,9 +73,13 @@ func (o *checkOptions) run() error {
 	if o.files == nil {
 		return errors.New("no specs: pass -f FILE, or -f - for standard input")
 	}
+
+	// A large policy takes a while to read, so that is done beside the specs.
+	var loading errgroup.Group
+	loading.Go(func() error { return o.policy.load(cmd) })
 	files := o.source(o.files, o.In)
 	found, err := files.Read(nil)
-	if err != nil {
+	if err := errors.Join(loading.Wait(), err); err != nil {
 		return err
 	}
 	readings := found.Readings
@@ -91,6 +98,7 @@ func (o *checkOptions) run() error {
 
 	result := &report.Result{}
 	showSkipped(o.streams, found.Skipped, result)
+	reviewer := policy.Reviewer{Steps: policy.MaxSteps, Policy: o.policy.loaded}
 	var findings []finding.Finding
 	for _, r := range readings {
 		c := report.NewCluster(r.Cluster.Ref())
@@ -100,7 +108,7 @@ func (o *checkOptions) run() error {
 			showError(o.streams, c)
 			continue
 		}
-		c.Findings = policy.Review(r.Cluster, earlier.Of(r.Cluster))
+		c.Findings, _ = reviewer.Review(r.Cluster, earlier.Of(r.Cluster)) // A finding says if it was cut short.
 		findings = append(findings, c.Findings...)
 	}
 	switch err := o.show(result, len(findings)); {

@@ -12,10 +12,19 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
-// cloudFlags say how to reach the clouds.
-type cloudFlags struct{ connector clouds.Connector }
+// cloudFlags say how to reach the clouds, and what may be written there.
+type cloudFlags struct {
+	connector clouds.Connector
+	policy    policyFlag
+}
 
 func (f *cloudFlags) add(cmd *cobra.Command) {
+	f.addLogin(cmd)
+	f.policy.add(cmd)
+}
+
+// addLogin is add for a command that no policy bears on.
+func (f *cloudFlags) addLogin(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.connector.OSCloud, "os-cloud", "",
 		"clouds.yaml entry for clusters without the annotation "+spec.Cloud+" (default: OS_CLOUD)")
 	cmd.Flags().DurationVar(&f.connector.Timeout, "cloud-timeout", time.Minute, "how long one try of one cloud call may take")
@@ -29,5 +38,11 @@ func (f *cloudFlags) buckets() remote.Options {
 }
 
 func (f *cloudFlags) engine(record journal.Store) *engine.Engine {
-	return &engine.Engine{Connect: f.connector.Connect, Complete: f.connector.Default, Journal: record, Now: time.Now}
+	return &engine.Engine{
+		Connect:  f.connector.Connect,
+		Complete: f.connector.Default,
+		Journal:  record,
+		Now:      time.Now,
+		Policy:   f.policy.loaded,
+	}
 }

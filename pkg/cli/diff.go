@@ -53,6 +53,7 @@ to more than its list, or something could not be read.`,
 		},
 	}
 	o.planFlags.add(cmd, report.Wide, report.Markdown)
+	o.policy.report = o.conclude
 	cmd.Flags().StringVar(&o.outPath, "out", "", "also save the plan in this file, for sync --plan")
 	return cmd
 }

@@ -169,7 +169,7 @@ func (f *flow) confirm(ctx context.Context, surprises []engine.Surprise) bool {
 		} else {
 			report.Line(f.ErrOut, "The firewall of %s has changed since you confirmed, and now also needs:", s.FullName())
 		}
-		report.Changes(colored(f.ErrOut), report.NewChanges(s.New), nil)
+		report.Changes(colored(f.ErrOut), report.NamedChanges(s.New, s.Policy), nil)
 		for _, list := range s.Replaced {
 			warn(f.streams, "%s", report.TypoWarning(list))
 		}

@@ -23,7 +23,7 @@ flat form that Terraform's external data source reads: ROLE_names and ROLE_ids, 
   kubectl secgroups groups -f cluster.yaml -o terraform`,
 		RunE: func(cmd *cobra.Command, names []string) error { return o.runGroups(cmd.Context(), names) },
 	}
-	o.specFlags.add(cmd)
+	o.addWithoutPolicy(cmd)
 	o.format.add(cmd, report.Terraform)
 	return cmd
 }

@@ -45,7 +45,7 @@ Exits with 0, or with 2 if some of the record could not be read.`,
 			return o.run(cmd.Context(), made(cmd, args))
 		},
 	}
-	o.cloudFlags.add(cmd)
+	o.addLogin(cmd)
 	o.record.add(cmd)
 	o.format.add(cmd, report.CSV)
 	flags := cmd.Flags()

@@ -92,6 +92,7 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 		Earlier:    earlier.Earlier,
 		Remove:     o.removeRules,
 		CloseWorld: o.closeWorld,
+		NeedTies:   o.allNamespaces,
 	}
 	o.specsFromStdin = slices.Contains(o.files, "-") || slices.Contains(o.previous, "-")
 	o.beforeAsking = o.warnAfterwards

@@ -72,8 +72,13 @@ type specFlags struct {
 }
 
 func (f *specFlags) add(cmd *cobra.Command) {
+	f.addWithoutPolicy(cmd)
+	f.policy.add(cmd)
+}
+
+func (f *specFlags) addWithoutPolicy(cmd *cobra.Command) {
 	f.fileFlags.add(cmd)
-	f.cloudFlags.add(cmd)
+	f.addLogin(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.state, "state", "", "kOps state store (default: KOPS_STATE_STORE, or ~/.kops.yaml)")
 	flags.StringVar(&f.name, "name", "", "cluster name, as for kops (default for a state store: KOPS_CLUSTER_NAME, or the kube context's cluster)")

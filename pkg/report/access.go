@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -93,6 +94,8 @@ func matching(in engine.Inspection, ways []policy.Access, from []netip.Prefix) [
 func (c *Cluster) listAll(in engine.Inspection, ways []policy.Access) {
 	var byPort []policy.Access
 	byPort, c.Findings = policy.Audit(in.Cluster, in.View)
+	breaches := policy.AuditBreaches(policy.TermsOf(in.Policy, in.Cluster), in.Cluster, in.View)
+	c.Findings = finding.Sorted(append(breaches, c.Findings...))
 	c.Access = make([]Access, len(byPort))
 	for i, a := range byPort {
 		c.Access[i] = newAccess(in, a)
@@ -152,6 +155,7 @@ func newAccess(in engine.Inspection, a policy.Access) Access {
 		if g, ok := plan.GrantOf(a.Rule); ok && a.Rule.Status == rule.Granted {
 			out.grant = strings.TrimPrefix(g.String(), "granted ")
 		}
+		out.SourceName = in.Policy.NameOf(a.Source)
 		if a.Source.Listed() && !a.Addresses.Empty() {
 			out.Source += " (" + a.Addresses.String() + ")"
 		}
@@ -216,7 +220,7 @@ func (a Access) who() string {
 	if a.everyone {
 		return a.Source + " (everyone)"
 	}
-	return a.Source
+	return a.from()
 }
 
 // where leads to the entry in the spec, or else to the rule in the cloud.

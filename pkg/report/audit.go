@@ -44,6 +44,7 @@ type concern int
 const (
 	worldOpen concern = iota
 	unread
+	breaksPolicy
 	bypassed
 	otherHole
 	drifted
@@ -62,6 +63,8 @@ func (c *Cluster) concern() concern {
 		return worldOpen
 	case c.Error != "":
 		return unread
+	case c.has(finding.Policy):
+		return breaksPolicy
 	case c.has(finding.Bypassed) || c.has(finding.BroadRange) || c.State == engine.StillOpen && !c.Evidence.ofRanges:
 		return bypassed
 	case c.otherHoles() != nil:
@@ -196,10 +199,10 @@ func (c *Cluster) whoReaches(list plan.List) string {
 			return "everyone"
 		case a.unlisted(): // There is room for one source, and it should be the surprising one.
 			seen[a.Source] = true
-			sources = slices.Insert(sources, 0, a.Source)
+			sources = slices.Insert(sources, 0, cmp.Or(a.SourceName, a.Source))
 		default:
 			seen[a.Source] = true
-			sources = append(sources, a.Source)
+			sources = append(sources, cmp.Or(a.SourceName, a.Source))
 		}
 	}
 
@@ -283,10 +286,10 @@ func (a Access) through() string {
 	case policy.Exact:
 		return "exact entry"
 	case policy.Wider:
-		return "wider " + a.Source
+		return "wider " + a.from()
 	case policy.Part:
 	}
-	return "part: " + a.Source
+	return "part: " + a.from()
 }
 
 // syncAction is what a sync does to the access.

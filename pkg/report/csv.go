@@ -43,7 +43,7 @@ func (s *sheet) finish() error {
 var (
 	clusterColumns = []string{"cluster", "namespace", "cloud", "account", "region", "identity", "state"}
 	ruleColumns    = []string{"target", "direction", "action", "protocol", "ports", "source", "rule", "description"}
-	accessColumns  = []string{"service", "scope", "status", "sync", "spec", "from", "match"}
+	accessColumns  = []string{"service", "scope", "status", "sync", "spec", "from", "match", "source_name"}
 )
 
 func (r Rule) cells(target string) []string {
@@ -72,7 +72,8 @@ func (a Access) cells() []string {
 	if a.File != "" {
 		entry = a.where()
 	}
-	return append(a.Rule.cells(a.Target), a.Service, scope, string(a.Status), a.syncAction(), entry, a.From, string(a.Match))
+	return append(a.Rule.cells(a.Target),
+		a.Service, scope, string(a.Status), a.syncAction(), entry, a.From, string(a.Match), a.SourceName)
 }
 
 // CSV writes a row for each rule. The first column tells those from the rows of problems, of accepted exceptions and

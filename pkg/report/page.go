@@ -87,7 +87,7 @@ func (a Access) column() string {
 	case a.everyone:
 		return everyoneColumn
 	}
-	return a.Source
+	return a.from()
 }
 
 // columns returns the ranges that were asked about, or else everyone and the sources that most clusters admit.

@@ -207,12 +207,12 @@ func newSourceEdit(changes []Change) sourceEdit {
 	var before, after []string
 	for _, c := range changes {
 		if c.Action == plan.Remove {
-			before = append(before, strings.Split(c.Source, ",")...)
+			before = append(before, c.namedSources()...)
 		} else {
-			after = append(after, strings.Split(c.Source, ",")...)
+			after = append(after, c.namedSources()...)
 		}
 		if c.Was != nil {
-			before = append(before, strings.Split(c.Was.Source, ",")...)
+			before = append(before, c.Was.namedSources()...)
 		}
 	}
 	return sourceEdit{added: sourcesNotIn(after, before), removed: sourcesNotIn(before, after)}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"secgroups.dev/kubectl-secgroups/pkg/access"
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
@@ -82,6 +83,8 @@ type Rule struct {
 	Priority    int    `json:"priority,omitzero"`
 	ID          string `json:"id,omitzero"`
 	Description string `json:"description,omitzero"`
+	// SourceName is the policy's name for the range that holds the source. Several are joined like their sources.
+	SourceName string `json:"sourceName,omitzero"`
 }
 
 // Change is one line of a plan. Its Rule is empty if the group itself changes.
@@ -137,12 +140,12 @@ func NewResult(r engine.Result) *Cluster {
 	c := Summarise(r.Proposal)
 	c.Findings = r.Findings
 	c.Refusals = r.Refusals
-	c.Changes = NewChanges(r.Changes)
+	c.Changes = NamedChanges(r.Changes, r.Policy)
 	for i, outcome := range r.Outcomes {
 		c.Changes[i].Outcome = outcome
 	}
 	for _, kept := range r.Kept {
-		c.Kept = append(c.Kept, Kept{kept.Target.Name, kept.Target.Kind, NewRule(kept.Rule)})
+		c.Kept = append(c.Kept, Kept{kept.Target.Name, kept.Target.Kind, namedRule(kept.Rule, r.Policy)})
 	}
 	return c
 }
@@ -151,28 +154,31 @@ func NewResult(r engine.Result) *Cluster {
 func (c *Cluster) FullName() string { return spec.Ref{Name: c.Name, Namespace: c.Namespace}.FullName() }
 
 // NewChanges returns changes as results show them.
-func NewChanges(changes []plan.Change) []Change {
+func NewChanges(changes []plan.Change) []Change { return NamedChanges(changes, nil) }
+
+// NamedChanges is NewChanges, with the names that a policy gives to ranges.
+func NamedChanges(changes []plan.Change, p *access.Policy) []Change {
 	shown := make([]Change, len(changes))
 	for i, c := range changes {
-		shown[i] = newChange(c)
+		shown[i] = newChange(c, p)
 	}
 	return shown
 }
 
 // NewRule returns a rule as results show it.
 func NewRule(r *rule.Rule) Rule {
-	return Rule{r.Protocol.String(), r.PortsText(), r.SourceText(), r.Egress, r.Deny, r.Name, r.Priority, r.ID, r.Description}
+	return Rule{r.Protocol.String(), r.PortsText(), r.SourceText(), r.Egress, r.Deny, r.Name, r.Priority, r.ID, r.Description, ""}
 }
 
-func newChange(c plan.Change) Change {
+func newChange(c plan.Change, p *access.Policy) Change {
 	out := Change{Action: c.Kind.Action(), Target: c.Target.Name, TargetKind: c.Target.Kind, Reason: c.Reason}
 	if !c.Kind.OfRule() {
 		out.ID, out.Description = c.Target.ID, c.Description
 		return out
 	}
-	out.Rule = NewRule(c.Rule())
+	out.Rule = namedRule(c.Rule(), p)
 	if c.Kind == plan.UpdateRule {
-		out.Was = new(NewRule(c.Before))
+		out.Was = new(namedRule(c.Before, p))
 	}
 	return out
 }

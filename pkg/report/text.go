@@ -88,17 +88,17 @@ func (c Change) row() []string {
 	case c.Protocol == "":
 		return []string{sign + "group", c.ID, c.Reason}
 	case c.Was != nil && c.Was.label() != c.label():
-		return []string{sign + c.label(), c.Source, "was " + c.Was.label() + " from " + c.Was.Source}
+		return []string{sign + c.label(), c.from(), "was " + c.Was.label() + " from " + c.Was.from()}
 	case c.Was != nil && c.Was.Source != c.Source:
-		return []string{sign + c.label(), c.Source, "was " + c.Was.Source}
+		return []string{sign + c.label(), c.from(), "was " + c.Was.from()}
 	case c.Was != nil && (plan.IsGrantMark(c.Description) || plan.IsGrantMark(c.Was.Description)):
-		return []string{sign + c.label(), c.Source, c.Reason}
+		return []string{sign + c.label(), c.from(), c.Reason}
 	case c.Was != nil:
-		return []string{sign + c.label(), c.Source, "its destination, source ports or text differ"}
+		return []string{sign + c.label(), c.from(), "its destination, source ports or text differ"}
 	case c.Action == plan.Remove:
-		return []string{sign + c.label(), c.Source, c.described(c.Reason)}
+		return []string{sign + c.label(), c.from(), c.described(c.Reason)}
 	}
-	return []string{sign + c.label(), c.Source, c.Reason}
+	return []string{sign + c.label(), c.from(), c.Reason}
 }
 
 // Changes writes changes, and accepted rules, under their targets. They are in colour if w is Colored.
@@ -115,7 +115,7 @@ func Changes(w io.Writer, changes []Change, kept []Kept) {
 		add(heading(c.Target, c.TargetKind), c.row())
 	}
 	for _, k := range kept {
-		add(heading(k.Target, k.TargetKind), []string{"= " + k.label(), k.Source, k.described("accepted")})
+		add(heading(k.Target, k.TargetKind), []string{"= " + k.label(), k.from(), k.described("accepted")})
 	}
 	for _, target := range targets {
 		Line(w, "  %s", target)
