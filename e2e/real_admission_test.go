@@ -24,7 +24,7 @@ type admission struct {
 	status  string
 }
 
-func newAdmission(t *testing.T, kustomization string) *admission {
+func newAdmission(t *testing.T, kustomization string, args ...string) *admission {
 	t.Parallel()
 	a, port, statusPort := &admission{kube: newKube(t)}, freePort(t), freePort(t)
 	a.kubectl(0, "apply", "-k", manifests(t, kustomization)).omits("Warning") // pod security would warn
@@ -34,7 +34,8 @@ func newAdmission(t *testing.T, kustomization string) *admission {
 	a.kubectl(0, "patch", "validatingwebhookconfiguration", "secgroups-webhook", "--type=json", "-p", `[{"op": "replace", "path": "/webhooks/0/clientConfig/service/port", "value": `+port+`}]`)
 	a.status = "127.0.0.1:" + statusPort
 	a.webhook = a.with(a.serviceAccount("secgroups-system", "secgroups-webhook")).serve(port, "secgroups-webhook",
-		append(a.containerArgs(kustomization), "--host=127.0.0.1", "--port="+port, "--status-address="+a.status)...)
+		slices.Concat(a.containerArgs(kustomization), args,
+			[]string{"--host=127.0.0.1", "--port=" + port, "--status-address=" + a.status})...)
 	eventually(t, "a warning", a.warns)
 	return a
 }

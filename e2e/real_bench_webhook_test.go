@@ -118,15 +118,21 @@ func BenchmarkWebhook(b *testing.B) {
 	dir, certificate := certDir(b)
 	developer(b, ".").start("go", "build", "-o", u.home, "./internal/floorwebhook").wait().exits(0)
 	ours, floor := u.startReviewer("secgroups-webhook", dir, certificate), u.startReviewer("./floorwebhook", dir, certificate)
+	bound := u.startReviewer("secgroups-webhook", dir, certificate, "--policy", u.write("policy.yaml", largePolicy()))
 	typed := readFile(b, "testdata/kops-openstack/public/after.yaml")
 	stored := asStored(b, typed)
 	header("Edit", "Floor, reviews/s", "Ours", "Ratio", "Floor, p99", "Ours", "Ratio", "MiB")
-	for _, edit := range []struct{ name, spec, is, was string }{
-		{"Another field changes", stored, "\n  channel: none", "\n  channel: stable"},
-		{"A range leaves", stored, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n"},
-		{"Another field changes; no managed fields", typed, "\n  channel: none", "\n  channel: stable"},
-		{"A range leaves; no managed fields", typed, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n"},
+	for _, edit := range []struct {
+		ours                *reviewer
+		name, spec, is, was string
+	}{
+		{ours, "Another field changes", stored, "\n  channel: none", "\n  channel: stable"},
+		{ours, "A range leaves", stored, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n"},
+		{ours, "Another field changes; no managed fields", typed, "\n  channel: none", "\n  channel: stable"},
+		{ours, "A range leaves; no managed fields", typed, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n"},
+		{bound, "A range leaves; 1,000 policy rules", stored, "\n  sshAccess:\n", "\n  sshAccess:\n  - 198.18.0.0/24\n"},
 	} {
+		ours := edit.ours
 		const reviews, turns = 100_000, 20
 		body := update(b, replace(b, edit.spec, edit.is, edit.was), edit.spec)
 		var total [2]time.Duration

@@ -10,11 +10,13 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"secgroups.dev/kubectl-secgroups/pkg/access"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -30,7 +32,7 @@ const (
 )
 
 // DefaultExemptUsers are the controllers of Cluster API and its providers. Refusing their writes would stall a
-// cluster, and what they copy from a template was judged there.
+// cluster, and what they copy from a template was judged there. They are not exempt from a policy.
 var DefaultExemptUsers = []string{
 	"system:serviceaccount:capz-system:capz-manager",
 	"system:serviceaccount:capo-system:capo-manager",
@@ -50,6 +52,8 @@ type Handler struct {
 	exemptUsers []string
 	log         *slog.Logger
 	metrics     *Metrics
+	// policy holds nil if there is none.
+	policy atomic.Pointer[access.Policy]
 
 	light, heavy lane
 	// evaluate is Reviewer.Review, except in the tests of a panic and of a slow review.

@@ -78,6 +78,7 @@ func auditAnnotations(findings []finding.Finding) map[string]string {
 
 // waysPast holds the kinds of finding that deny mode refuses.
 var waysPast = map[finding.ID]string{
+	finding.Policy:       "no annotation passes the access policy",
 	finding.WorldOpen:    "to open a port to everyone on purpose, name its list or port in the annotation " + spec.AllowWorld,
 	finding.Lockout:      "to empty a list on purpose, name it in the annotation " + spec.AllowLockout,
 	finding.InvalidEntry: "",
@@ -89,8 +90,11 @@ func refuses(f finding.Finding) bool {
 	return denies && !f.Accepted
 }
 
+// breaksPolicy is refuses for an edit that only a policy can stop.
+func breaksPolicy(f finding.Finding) bool { return f.ID == finding.Policy }
+
 // denial returns why deny mode refuses the findings, or "" if it does not.
-func denial(cluster string, findings []finding.Finding) string {
+func denial(cluster string, findings []finding.Finding, refuses func(finding.Finding) bool) string {
 	if !slices.ContainsFunc(findings, refuses) {
 		return ""
 	}

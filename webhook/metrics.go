@@ -22,7 +22,10 @@ const (
 )
 
 // Metrics counts reviews and findings. No label holds text from an object, so their number is fixed.
-type Metrics struct{ reviews, findings *prometheus.CounterVec }
+type Metrics struct {
+	reviews, findings *prometheus.CounterVec
+	policyBroken      prometheus.Gauge
+}
 
 // NewMetrics registers the metrics.
 func NewMetrics(registry prometheus.Registerer) *Metrics {
@@ -32,6 +35,10 @@ func NewMetrics(registry prometheus.Registerer) *Metrics {
 	return &Metrics{
 		reviews:  counter("reviews_total", "Admission reviews, by kind of object and result.", "kind", "result"),
 		findings: counter("findings_total", "Findings, by kind of object and finding ID.", "kind", "id"),
+		policyBroken: promauto.With(registry).NewGauge(prometheus.GaugeOpts{
+			Name: "secgroups_webhook_policy_broken",
+			Help: "1 while the policy file cannot be used, and the last good one stays in force.",
+		}),
 	}
 }
 

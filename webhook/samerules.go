@@ -29,9 +29,12 @@ func sameRules(c, old *spec.Cluster) bool {
 	same := func(a, b plan.Claim) bool {
 		return a.Target.Name == b.Target.Name && rule.SameRules(a.Desired, b.Desired)
 	}
-	return bytes.Equal(c.Object.Spec, old.Object.Spec) ||
-		len(c.Intent) > 0 && slices.EqualFunc(c.Intent, old.Intent, same) ||
-		differHarmlessly(c.Object, old.Object)
+	return len(c.Intent) > 0 && slices.EqualFunc(c.Intent, old.Intent, same) || sameSpec(c, old)
+}
+
+// sameSpec is sameRules for an object that could not be read, whose intent may lack rules.
+func sameSpec(c, old *spec.Cluster) bool {
+	return old != nil && (bytes.Equal(c.Object.Spec, old.Object.Spec) || differHarmlessly(c.Object, old.Object))
 }
 
 // differHarmlessly reports whether two specs differ in harmless fields only. It decodes none of their lists.

@@ -31,6 +31,8 @@ type Options struct {
 	ShutdownDelay time.Duration
 	Mode          Mode
 	ExemptUsers   []string
+	// PolicyFile, if set, holds an AccessPolicy. It is reloaded when it changes.
+	PolicyFile string
 }
 
 // Run serves until the context ends, and then finishes the requests under way.
@@ -41,6 +43,15 @@ func Run(stop context.Context, o Options, log *slog.Logger) error {
 	defer cancel()
 	context.AfterFunc(stop, func() { time.AfterFunc(o.ShutdownDelay, cancel) })
 	g, serving := errgroup.WithContext(serving)
+
+	handler := NewHandler(o, log, NewMetrics(metrics.Registry))
+	if o.PolicyFile != "" {
+		file, err := handler.loadPolicy(o.PolicyFile)
+		if err != nil {
+			return err
+		}
+		go file.watch(serving)
+	}
 
 	options := ctrlwebhook.Options{Host: o.Host, Port: o.Port, CertDir: o.CertDir}
 	// In HTTP/2, the unread bodies of reviews that wait would fill the connection's window and stall the one being read.
@@ -54,7 +65,7 @@ func Run(stop context.Context, o Options, log *slog.Logger) error {
 		g.Go(func() error { return own.run(serving) })
 	}
 	server := ctrlwebhook.NewServer(options)
-	server.Register("/validate", NewHandler(o, log, NewMetrics(metrics.Registry)))
+	server.Register("/validate", handler)
 
 	// The started check shakes hands with the server, and so also needs a certificate.
 	ready := func(r *http.Request) error { return errors.Join(stop.Err(), server.StartedChecker()(r)) }

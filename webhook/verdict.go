@@ -42,13 +42,27 @@ func (h *Handler) mayRefuse(req *heading) bool {
 	return h.mode == Deny && req.Operation != admissionv1.Delete && !slices.Contains(h.exemptUsers, req.UserInfo.Username)
 }
 
+// enforcesPolicy reports whether a policy can refuse a request, whoever sent it.
+func (h *Handler) enforcesPolicy(req *heading) bool {
+	return h.mode == Deny && req.Operation != admissionv1.Delete && h.policy.Load() != nil
+}
+
+// failed returns the verdict on a request that we could not make sense of, which only a policy refuses.
+func (h *Handler) failed(req *heading, why result, cause error) *verdict {
+	v := &verdict{heading: *req, result: why, cause: cause}
+	if h.enforcesPolicy(req) {
+		v.refusal = v.notChecked()
+	}
+	return v
+}
+
 // unjudged returns the verdict on a request that we did not get to judge, which deny mode refuses.
 func (h *Handler) unjudged(req *heading, why result, cause error) *verdict {
 	if req == nil {
 		return nil
 	}
 	v := &verdict{heading: *req, result: why, cause: cause}
-	if h.mayRefuse(req) {
+	if h.mayRefuse(req) || h.enforcesPolicy(req) {
 		v.refusal = v.notChecked()
 	}
 	return v
@@ -69,7 +83,7 @@ func (h *Handler) judge(body []byte, steps int) (v *verdict) {
 	var in review[request]
 	if err := json.Unmarshal(body, &in, lenient); err != nil || in.Request == nil {
 		if req := readHeading(body); req != nil {
-			return &verdict{heading: *req, result: unreadable, cause: err}
+			return h.failed(req, unreadable, err)
 		}
 		return nil
 	}
@@ -78,8 +92,8 @@ func (h *Handler) judge(body []byte, steps int) (v *verdict) {
 	v = &verdict{heading: req.heading, dryRun: req.DryRun, result: skipped}
 	defer func() {
 		if cause := recover(); cause != nil {
-			h.log.Error("panic; the request is allowed", "name", req.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
-			v = &verdict{heading: req.heading, result: panicked, cause: errors.New("it failed; its log has the cause")}
+			h.log.Error("panic; the request is not judged", "name", req.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			v = h.failed(&req.heading, panicked, errors.New("it failed; its log has the cause"))
 		}
 	}()
 	if req.Operation != admissionv1.Delete {
@@ -90,39 +104,55 @@ func (h *Handler) judge(body []byte, steps int) (v *verdict) {
 
 func (h *Handler) judgeEdit(v *verdict, req *request, steps int) {
 	c, err := read(req.Object, req.Namespace)
-	if c == nil || c.Object.Metadata.DeletionTimestamp != "" {
+	if c == nil {
 		return
 	}
 	old, errOld := read(req.OldObject, req.Namespace)
+
+	// A finalizer can keep an object for ever, so being deleted is no way past a policy.
+	enforces := h.enforcesPolicy(&req.heading)
+	deleting := c.Object.Metadata.DeletionTimestamp != ""
+	if deleting && (!enforces || sameSpec(c, old)) {
+		return
+	}
 	v.kind, v.Name = c.Object.Kind, c.Name
 
 	switch {
 	case errors.Is(err, document.ErrLimit):
 		v.result, v.cause = overLimit, err
-		if h.mayRefuse(&req.heading) && !sameRules(c, old) {
+		if (enforces || h.mayRefuse(&req.heading)) && !sameRules(c, old) {
 			v.refusal = v.notChecked()
 		}
 		return
 	case err != nil:
 		v.result, v.cause = unreadable, err
+		if enforces && !sameSpec(c, old) {
+			v.refusal = v.notChecked()
+		}
 		return
 	}
 
 	// If the old object cannot be read, we cannot tell what is new, and must not block the edit that mends it. One
-	// that was over a limit is mended by making it smaller, and is no way past deny mode.
-	mayRefuse := h.mayRefuse(&req.heading) && (errOld == nil || errors.Is(errOld, document.ErrLimit))
+	// that was over a limit is mended by making it smaller, and is no way past deny mode. Neither is a way past a policy.
+	var refusing func(finding.Finding) bool
+	switch {
+	case h.mayRefuse(&req.heading) && !deleting && (errOld == nil || errors.Is(errOld, document.ErrLimit)):
+		refusing = refuses
+	case enforces:
+		refusing = breaksPolicy
+	}
 	if errOld != nil {
 		old = nil
 	}
-	reviewer := policy.Reviewer{Steps: steps}
-	if mayRefuse {
-		reviewer.Enough = func(findings []finding.Finding) bool { return slices.ContainsFunc(findings, refuses) }
+	reviewer := policy.Reviewer{Steps: steps, Policy: h.policy.Load()}
+	if refusing != nil {
+		reviewer.Enough = func(findings []finding.Finding) bool { return slices.ContainsFunc(findings, refusing) }
 	}
 
 	findings, complete := h.evaluate(reviewer, c, old)
 	v.findings, v.needsMoreSteps = findings, !complete
-	if mayRefuse {
-		v.refusal = denial(c.Name, findings)
+	if refusing != nil {
+		v.refusal = denial(c.Name, findings, refusing)
 	}
 	switch {
 	case v.refusal != "":
