@@ -24,11 +24,12 @@ type AccessPolicy struct {
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
 	// spec holds the named ranges, the banned ranges and the rules.
-	// +kubebuilder:validation:MinProperties=1
 	Spec Spec `json:"spec"`
 }
 
 // Spec holds the named ranges, the banned ranges and the rules.
+//
+// +kubebuilder:validation:MinProperties=1
 type Spec struct {
 	// ranges gives names to lists of address ranges. Rules use the names, and plans and reports show them.
 	Ranges map[string][]string `json:"ranges,omitempty"`
@@ -68,6 +69,7 @@ type Bound struct {
 // Grants bounds temporary access.
 type Grants struct {
 	// max is the longest that a grant may last, such as 4h or 90m. It must be more than zero.
+	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$`
 	Max *document.Text `json:"max,omitempty"`
 	// widestIPv4 is the prefix length of the widest IPv4 range that may be granted, such as 28.
