@@ -53,7 +53,8 @@ func TestPolicyPinsTheAccount(t *testing.T) {
 		w := m.start(t, both(office))
 		edited := w.spec(both(branch))
 		wrong := w.policy(accessPolicy("account: another"))
-		account := w.onSpec("sync", edited, wrong).exits(2).endsIn("refused").says("account another").onlyCluster().Account
+		refused := w.onSpec("sync", edited, wrong).exits(2).endsIn("refused").says("account another")
+		account := refused.onlyCluster().Account
 		w.run(2, "undo", "--yes", wrong).says("account another")
 		w.matches(both(office))
 

@@ -60,7 +60,7 @@ func TestDenyModeWithAPolicy(t *testing.T) {
 func largePolicy() string {
 	const bounds = "sshAccess: {within: [office, branch]}, kubernetesApiAccess: {within: [office, branch]}"
 	rules := joined(999, "\n  - ", func(i int) string { return fmt.Sprintf(`{clusters: ["c%d.*"], %s}`, i, bounds) })
-	return accessPolicy(rules + "\n  - {sshAccess: {within: [0.0.0.0/0]}}")
+	return accessPolicy(rules + "\n  - {sshAccess: {within: [0.0.0.0/0, '::/0']}}")
 }
 
 // BenchmarkPolicy times check on a fleet, with and without a large policy.

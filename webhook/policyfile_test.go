@@ -8,7 +8,8 @@ import (
 )
 
 func policyFor(allowed string) string {
-	return "{apiVersion: secgroups.dev/v1alpha1, kind: AccessPolicy, spec: {rules: [{sshAccess: {within: [" + allowed + "]}}]}}"
+	return "{apiVersion: secgroups.dev/v1alpha1, kind: AccessPolicy, " +
+		"spec: {rules: [{sshAccess: {within: [" + allowed + "]}}]}}"
 }
 
 func save(t *testing.T, path, text string) {

@@ -92,7 +92,8 @@ func (h *Handler) judge(body []byte, steps int) (v *verdict) {
 	v = &verdict{heading: req.heading, dryRun: req.DryRun, result: skipped}
 	defer func() {
 		if cause := recover(); cause != nil {
-			h.log.Error("panic; the request is not judged", "name", req.Name, "panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
+			h.log.Error("panic; the request is not judged", "name", req.Name,
+				"panic", fmt.Sprint(cause), "stack", string(debug.Stack()))
 			v = h.failed(&req.heading, panicked, errors.New("it failed; its log has the cause"))
 		}
 	}()
@@ -133,7 +134,8 @@ func (h *Handler) judgeEdit(v *verdict, req *request, steps int) {
 	}
 
 	// If the old object cannot be read, we cannot tell what is new, and must not block the edit that mends it. One
-	// that was over a limit is mended by making it smaller, and is no way past deny mode. Neither is a way past a policy.
+	// that was over a limit is mended by making it smaller, and is no way past deny mode. Neither is a way past a
+	// policy.
 	var refusing func(finding.Finding) bool
 	switch {
 	case h.mayRefuse(&req.heading) && !deleting && (errOld == nil || errors.Is(errOld, document.ErrLimit)):

@@ -20,7 +20,8 @@ func main() {
 	var o webhook.Options
 	pflag.StringVar(&o.Host, "host", "", "address to listen on (default: all)")
 	pflag.IntVar(&o.Port, "port", 9443, "port that serves /validate over TLS")
-	pflag.StringVar((*string)(&o.Mode), "mode", string(webhook.Warn), "warn, or deny to refuse new policy, world-open, lockout and invalid-entry findings")
+	pflag.StringVar((*string)(&o.Mode), "mode", string(webhook.Warn),
+		"warn, or deny to refuse new policy, world-open, lockout and invalid-entry findings")
 	pflag.StringVar(&o.CertDir, "cert-dir", "", "folder with tls.crt and tls.key (default: issue and rotate a certificate)")
 	pflag.StringVar(&o.Namespace, "namespace", cmp.Or(os.Getenv("POD_NAMESPACE"), "secgroups-system"), "namespace of the Service and the certificate's Secret")
 	pflag.StringVar(&o.StatusAddress, "status-address", "", "address that also serves /metrics, /healthz and /readyz without TLS, such as :8080")

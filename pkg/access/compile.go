@@ -28,11 +28,13 @@ var (
 type compiler struct {
 	object *document.Object
 	ranges map[string]rule.Set
+	// unions holds the addresses of each "within" so far, since many rules repeat one.
+	unions map[string]rule.Set
 	errs   []error
 }
 
 func compile(o *document.Object, spec *v1alpha1.Spec) (*Policy, error) {
-	c := compiler{object: o, ranges: map[string]rule.Set{}}
+	c := compiler{object: o, ranges: map[string]rule.Set{}, unions: map[string]rule.Set{}}
 	if len(spec.Ranges)+len(spec.Banned)+len(spec.Rules) == 0 {
 		c.fail("spec", "is empty; give it ranges, banned or rules")
 	}
@@ -152,6 +154,11 @@ func (c *compiler) within(field string, entries []string) rule.Set {
 		c.fail(field, "has no \"within\"; list the ranges that are allowed, or write \"within: []\" for none")
 	}
 
+	key := fmt.Sprintf("%q", entries)
+	if addresses, known := c.unions[key]; known {
+		return addresses
+	}
+
 	sets := make([]rule.Set, len(entries))
 	for i, entry := range entries {
 		named, defined := c.ranges[entry]
@@ -165,7 +172,8 @@ func (c *compiler) within(field string, entries []string) rule.Set {
 			sets[i] = c.oneRange(document.Index(field+".within", i), entry)
 		}
 	}
-	return rule.Union(sets...)
+	c.unions[key] = rule.Union(sets...)
+	return c.unions[key]
 }
 
 func (c *compiler) duration(field string, text *document.Text) time.Duration {

@@ -83,6 +83,10 @@ func checkKeys(o *document.Object, block string, known ...string) error {
 
 // checkBlanks refuses a key with no value. Decoding would take it for a key that is left out, which sets no bound.
 func checkBlanks(o *document.Object) error {
+	if !bytes.Contains(o.Spec, []byte("null")) {
+		return nil
+	}
+
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(o.Spec))
 	for {
 		token, err := decoder.ReadToken()

@@ -82,13 +82,16 @@ func TestReviewWithAPolicy(t *testing.T) {
 	}
 	for _, c := range []struct{ name, old, spec, want string }{
 		{"within", "", ssh("192.0.2.0/25"), ""},
-		{"outside", "", ssh("198.18.0.0/24"), "198.18.0.0/24 opens SSH beyond the policy, which allows office (p.yaml:8)"},
+		{"outside", "", ssh("198.18.0.0/24"),
+			"198.18.0.0/24 opens SSH beyond the policy, which allows office (p.yaml:8)"},
 		{"wider than the bound", "", ssh("192.0.2.0/23"), "opens SSH"},
 		{"IPv6", "", kops("kubernetesApiAccess: ['2001:db8::/32']"), "opens the API"},
 		{"node ports", "", kops("nodePortAccess: [192.0.2.0/24]"), "allows no one"},
 		{"another cluster", "", with("name: dev", ssh("198.18.0.0/24")), ""},
-		{"banned everywhere", "", with("name: dev", ssh("203.0.113.0/24")), "admits 203.0.113.9/32, which the policy bans"},
-		{"an annotation", "", with("name: prod, annotations: {secgroups.dev/allow-world: sshAccess}", ssh("0.0.0.0/0")), "opens SSH"},
+		{"banned everywhere", "", with("name: dev", ssh("203.0.113.0/24")),
+			"admits 203.0.113.9/32, which the policy bans"},
+		{"an annotation", "", with("name: prod, annotations: {secgroups.dev/allow-world: sshAccess}", ssh("0.0.0.0/0")),
+			"opens SSH"},
 		{"a namespace", "", with("name: prod, namespace: team", ssh("")), "only from namespace platform"},
 		{"a subscription", "", capz("subscriptionID: sub-2"), "not in sub-2"},
 
@@ -99,11 +102,13 @@ func TestReviewWithAPolicy(t *testing.T) {
 		{"another port", "", set("protocol: tcp, ports: 80, from: [198.18.0.1]"), ""},
 		{"a ban on another port", "", set("protocol: tcp, ports: 80, from: [203.0.113.9]"), "bans"},
 		{"a group", "", set("protocol: any, fromGroups: [a]"), ""},
-		{"a forged grant", "", set("protocol: tcp, ports: 22, from: [198.18.0.1], description: 'a; grant=1'"), "opens SSH"},
+		{"a forged grant", "", set("protocol: tcp, ports: 22, from: [198.18.0.1], description: 'a; grant=1'"),
+			"opens SSH"},
 		{"an empty CAPO list", "", capo("apiServerLoadBalancer: {enabled: true}"), "an empty list opens the API"},
 		{"a CAPO list", "", capo("apiServerLoadBalancer: {enabled: true, allowedCIDRs: [192.0.2.0/24]}"), ""},
 		{"CAPA's default", "", capa("region: r"), "opens the API"},
-		{"a CAPA list", "", capa(natted + ", network: {nodePortIngressRuleCidrBlocks: [192.0.2.0/24]}"), "opens node ports"},
+		{"a CAPA list", "", capa(natted + ", network: {nodePortIngressRuleCidrBlocks: [192.0.2.0/24]}"),
+			"opens node ports"},
 		{"CAPZ's default", "", capz("location: l"), "that CAPZ adds opens SSH"},
 		{"a star", "", nsg("*", "198.18.0.1"), "opens SSH"},
 		{"a service tag", "", nsg("22", "AzureCloud"), "AzureCloud in rule r opens SSH"},
@@ -114,8 +119,10 @@ func TestReviewWithAPolicy(t *testing.T) {
 		{"a wider breach", ssh("198.18.0.0/24"), ssh("198.18.0.0/16"), "opens SSH"},
 		{"a breach within another", ssh("198.18.0.0/16"), ssh("198.18.0.0/16, 198.18.0.1"), "198.18.0.1/32 opens SSH"},
 		{"more node ports", nsg("30000", "198.18.0.1"), nsg("30000-30001", "198.18.0.1"), "opens node ports"},
-		{"an alias that goes", with(owned, nsg("22", "192.0.2.1")), with("name: x", nsg("22", "198.18.0.1")), "opens SSH"},
-		{"an alias that comes", with("name: x", nsg("22", "198.18.0.1")), with(owned, nsg("22", "198.18.0.1")), "opens SSH"},
+		{"an alias that goes", with(owned, nsg("22", "192.0.2.1")), with("name: x", nsg("22", "198.18.0.1")),
+			"opens SSH"},
+		{"an alias that comes", with("name: x", nsg("22", "198.18.0.1")), with(owned, nsg("22", "198.18.0.1")),
+			"opens SSH"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			reviewer := policy.Reviewer{Steps: policy.MaxSteps, Policy: p}

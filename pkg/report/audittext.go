@@ -165,7 +165,10 @@ func (a *Audit) Wide(w io.Writer) {
 		rows := [][]string{{"SERVICE", "PORT", "TARGET", "SOURCE", "STATUS", "SYNC", "RULE"}}
 		for _, row := range c.Evidence.Ways {
 			name := cmp.Or(row.described(row.ruleName()), "<none>")
-			rows = append(rows, []string{cmp.Or(row.Service, "<none>"), row.traffic(), row.Target, row.from(), string(row.Status), row.syncAction(), name})
+			rows = append(rows, []string{
+				cmp.Or(row.Service, "<none>"), row.traffic(), row.Target, row.from(),
+				string(row.Status), row.syncAction(), name,
+			})
 		}
 		if len(rows) > 1 {
 			table(w, "  ", rows)

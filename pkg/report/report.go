@@ -167,7 +167,10 @@ func NamedChanges(changes []plan.Change, p *access.Policy) []Change {
 
 // NewRule returns a rule as results show it.
 func NewRule(r *rule.Rule) Rule {
-	return Rule{r.Protocol.String(), r.PortsText(), r.SourceText(), r.Egress, r.Deny, r.Name, r.Priority, r.ID, r.Description, ""}
+	return Rule{
+		Protocol: r.Protocol.String(), Ports: r.PortsText(), Source: r.SourceText(), Egress: r.Egress, Deny: r.Deny,
+		Name: r.Name, Priority: r.Priority, ID: r.ID, Description: r.Description,
+	}
 }
 
 func newChange(c plan.Change, p *access.Policy) Change {
