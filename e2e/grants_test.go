@@ -131,3 +131,26 @@ func TestGrantStopsAtAnAzureDeny(t *testing.T) {
 	w.sync(0, capzCluster(append(rules, capzRule("blocked", 150, "22", "source: 198.18.0.0/16, action: Deny"))...))
 	w.grant(2, "--from", "198.18.0.1").says("a Deny on prod-controlplane-nsg would stop 198.18.0.1/32")
 }
+
+func TestGrantsUnderAPolicy(t *testing.T) {
+	t.Parallel()
+	o := newOpenStack(t)
+	o.addKopsGroups(prod)
+	o.sync(0, public(both(office)))
+	u := o.with("SECGROUPS_POLICY=" + o.write("policy.yaml", `{apiVersion: secgroups.dev/v1alpha1, kind: AccessPolicy, metadata: {name: company}, spec: {
+		ranges: {office: [`+office+`]}, banned: [198.18.0.9/32], rules: [{sshAccess: {within: [office]}, grants: {max: 4h, widestIPv4: 28}}]}}`))
+
+	unchanged(t, o.proxy, func() {
+		u.grant(2, "--for", "5h").says("at most 4h")
+		u.grant(2, "--from", "198.18.1.0/24").says("at most an IPv4 /28")
+		u.grant(2, "--from", "198.18.0.0/28").says("198.18.0.9/32, which the policy bans")
+	})
+
+	t.Log("within does not bind a grant, and listing its source does not make it last")
+	listed := public(lists{[]string{office, hotel}, []string{office}})
+	u.write("cluster.yaml", listed)
+	u.grantBriefly("--to", "ssh")
+	equal(t, "grants", len(u.run(0, "history", "-o", "csv").sheet()), 2)
+	u.sync(2, listed).says("its grant has ended", "beyond the policy")
+	o.admits(nodes, "tcp/22", office)
+}

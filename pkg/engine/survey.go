@@ -120,10 +120,10 @@ func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) e
 		var findings []finding.Finding
 		all := len(j.plan.Changes())
 		j.plan, findings = j.task.judge.withhold(j.view(j.plan))
-		j.forbid(why)
-		j.next = j.plan
 		j.withheld = findings != nil
 		j.leftOver = !j.withheld && len(j.plan.Changes()) < all
+		j.forbid(why)
+		j.next = j.plan
 		j.layout.Findings = append(j.layout.Findings, findings...)
 	}
 	a.readAt = p.Now()

@@ -208,7 +208,7 @@ func (Undo) synced(context.Context, *task) error { return nil }
 func (u Undo) tasks(_ context.Context, e *Engine) ([]*task, error) {
 	tasks := make([]*task, len(u.Reversals))
 	for i, r := range u.Reversals {
-		r = r.At(e.Now(), e.grantBounds(r.Name))
+		r = r.At(e.Now(), e.grantBounds(r.Name, r.Alias))
 		tasks[i] = &task{ref: r.Ref(), account: r.Account, placer: r, judge: undoJudge{r, u.Overrides}, undoes: r.Undoes}
 		tasks[i].ref.Location = r.Location
 		tasks[i].alias = r.Alias

@@ -62,8 +62,8 @@ func (gs *Grants) unmark(e *Edit, after []rule.Rule, desired map[rule.Key]*rule.
 		if r.Status != rule.Wanted || r.ID == "" || !gs.judges(&e.Claim, r) {
 			continue
 		}
-		if why := gs.ended(&e.Claim, r); why != "" {
-			want := desired[r.Key()]
+		want := desired[r.Key()]
+		if why := gs.ended(&e.Claim, r); why != "" && !IsGrantMark(want.Description) {
 			e.redescribe(r, want.Description, why+"; stays for "+want.Origin.Reason, EndsGrant)
 		}
 	}
@@ -73,6 +73,9 @@ func (gs *Grants) unmark(e *Edit, after []rule.Rule, desired map[rule.Key]*rule.
 func (e *Edit) redescribe(r *rule.Rule, description, reason string, part GrantPart) {
 	before := *r
 	r.Description, r.Raw = description, nil
+	if part == GivesGrant { // It is the grant that asks for the rule now, whether or not the spec does too.
+		r.Origin.Field = ""
+	}
 	// One change of a rule in a plan is enough.
 	for i := range e.Changes {
 		if c := &e.Changes[i]; c.After != nil && c.After.Key() == r.Key() {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/access"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
@@ -33,10 +32,10 @@ func (b breach) finding() finding.Finding {
 	return finding.New(id, b.Field(), "%s %s", subject, b.why)
 }
 
-// isGrant reports whether a rule is temporary access, which "within" does not bind. A rule that comes from a field of
-// a spec is never one, whatever its author wrote in its description.
+// isGrant reports whether a rule is temporary access, which "within" does not bind. A rule that a spec asks to add is
+// never one, whatever its author wrote in its description, and nor is one that an annotation keeps for ever.
 func isGrant(r *rule.Rule) bool {
-	return strings.Contains(r.Description, "; grant=") && r.Origin.Field == ""
+	return plan.IsGrantMark(r.Description) && r.Status != rule.Accepted && (r.Origin.Field == "" || r.ID != "")
 }
 
 // eachBreach visits the breaches of a target, port by port. Given other targets, it cuts each port into pieces that

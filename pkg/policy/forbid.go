@@ -70,7 +70,10 @@ func newBreaches(terms access.Terms, e *plan.Edit) []breach {
 	eachBreach(terms, &e.Claim, e.After, func(found []breach) {
 		had := map[permitKey]rule.Set{}
 		for _, g := range e.Before.Admit(found[0].port.Traffic, found[0].port.Host) {
-			had[keyOf(g)] = g.Addresses
+			// Listing a source that has a grant must not make it last.
+			if !isGrant(g.Rule) || found[0].port.List == "" {
+				had[keyOf(g)] = g.Addresses
+			}
 		}
 		for _, b := range found {
 			if addresses, ok := had[keyOf(b.Permit)]; !ok || !addresses.Covers(b.Addresses) {
@@ -92,6 +95,10 @@ func withoutBreaches(e plan.Edit, found []breach) plan.Edit {
 	}
 
 	e.Changes = slices.Clone(e.Changes)
+	if endGrants(&e, forbidden) {
+		return e
+	}
+
 	trimmed := map[rule.Key]*rule.Rule{}
 	emptied := map[*rule.Rule]bool{}
 	for i, c := range e.Changes {
@@ -134,6 +141,20 @@ func withoutBreaches(e plan.Edit, found []breach) plan.Edit {
 	})
 }
 
+// endGrants removes the rules of ended grants that would have stayed for a forbidden entry of the spec. It reports
+// whether there were any.
+func endGrants(e *plan.Edit, forbidden map[permitKey]bool) bool {
+	ended := map[rule.Key]bool{}
+	for i, c := range e.Changes {
+		if c.Grant == plan.EndsGrant && c.Kind == plan.UpdateRule && forbidden[permitKey{c.After.Key(), c.After.Source().Key()}] {
+			ended[c.Before.Key()] = true
+			e.Changes[i] = plan.Change{Kind: plan.RemoveRule, Target: c.Target, Before: c.Before, Reason: "its grant has ended", Grant: c.Grant}
+		}
+	}
+	e.After = e.Target.With(slices.DeleteFunc(slices.Clone(e.After.Rules), func(r rule.Rule) bool { return ended[r.Key()] }))
+	return len(ended) > 0
+}
+
 // accompanies reports whether a rule only goes with another for one of the sources, as the ICMP that path discovery
 // needs does. It then shares that rule's fate.
 func accompanies(r *rule.Rule, sources map[rule.Source]bool) bool {
@@ -160,7 +181,7 @@ func keepOpen(e plan.Edit, found []breach, isEntry func(rule.Permit) bool) (plan
 	e = without(e, func(c plan.Change) bool {
 		// The first range of an empty listener shuts everyone else out, just as a removal would.
 		takesAway := c.Before != nil || e.Target.EmptyIsOpen
-		drop := takesAway && !c.Rule().Egress && slices.ContainsFunc(shut, c.Rule().Matches)
+		drop := takesAway && c.Grant != plan.EndsGrant && !c.Rule().Egress && slices.ContainsFunc(shut, c.Rule().Matches)
 		if drop {
 			held[c.Rule().Source().Key()] = true
 		}
