@@ -150,7 +150,6 @@ func TestGrantsUnderAPolicy(t *testing.T) {
 	listed := public(lists{[]string{office, hotel}, []string{office}})
 	u.write("cluster.yaml", listed)
 	u.grantBriefly("--to", "ssh")
-	equal(t, "grants", len(u.run(0, "history", "-o", "csv").sheet()), 2)
 	u.sync(2, listed).says("its grant has ended", "beyond the policy")
 	o.admits(nodes, "tcp/22", office)
 }

@@ -19,7 +19,7 @@ func TestForbid(t *testing.T) {
 		return rule.Allow(rule.TCPPort(22), rule.From(netip.MustParsePrefix(text)))
 	}
 	granted := func(r rule.Rule) rule.Rule {
-		r.Description = "secgroups; grant=1"
+		r.Description = plan.Grant{List: plan.SSH}.Mark()
 		return r
 	}
 	list := func(id string) rule.Rule {
