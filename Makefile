@@ -49,16 +49,17 @@ lint: tools ## Run the type checks and the linters
 fmt: ## Format the code
 	gofmt -w cmd e2e internal pkg webhook
 
-generate: tools ## Regenerate the CRD, the JSON Schemas and the command reference
+generate: tools ## Regenerate the CRDs, the JSON Schemas and the command reference
 	controller-gen crd paths=./pkg/spec/groupset/v1alpha1 output:dir=manifests/base
 	controller-gen crd paths=./pkg/spec/groupset/v1alpha1 paths=./pkg/access/v1alpha1 output:stdout | \
 		go run ./internal/tools/schemas schemas
+	controller-gen crd paths=./pkg/watch/v1alpha1 output:dir=manifests/overlays/watch
 	go run ./internal/tools/reference > docs/commands.md
 
 verify: generate ## Fail if formatting, go mod tidy or generate changes a file
 	test -z "$$(gofmt -l cmd e2e internal pkg webhook | tee /dev/stderr)"
 	go mod tidy -diff
-	git diff --exit-code -- manifests/base/secgroups.dev_securitygroupsets.yaml schemas docs/commands.md
+	git diff --exit-code -- 'manifests/*/secgroups.dev_*' schemas docs/commands.md
 
 e2e: build tools ## Test the binaries against real servers (Debian 12, as root)
 	$(E2E) -parallel 4 $(ARGS)

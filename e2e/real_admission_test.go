@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -44,17 +43,6 @@ func newAdmission(t *testing.T, kustomization string, args ...string) *admission
 func (a *admission) warns() bool {
 	r := a.typing(kopsSpec("probe", "aws", both("0.0.0.0/2"))).kubectl(0, "create", "-f", "-", "--dry-run=server", "--validate=false")
 	return strings.Contains(r.output(), "[broad-range")
-}
-
-func get(t testing.TB, client *http.Client, address string) (status int, body string) {
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
-	must(t, err)
-	reply, err := client.Do(request)
-	must(t, err)
-	defer reply.Body.Close()
-	data, err := io.ReadAll(reply.Body)
-	must(t, err)
-	return reply.StatusCode, string(data)
 }
 
 const kopsClusters = "clusters.kops.k8s.io"

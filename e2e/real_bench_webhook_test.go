@@ -23,7 +23,6 @@ import (
 // reviewer is a webhook with a certificate of its own, and a client for it.
 type reviewer struct {
 	*server
-	t      testing.TB
 	url    string
 	client *http.Client
 }
@@ -33,7 +32,7 @@ const clients = 50
 func (u *user) startReviewer(program, dir string, certificate []byte, args ...string) *reviewer {
 	port, roots := freePort(u.t), x509.NewCertPool()
 	roots.AppendCertsFromPEM(certificate)
-	return &reviewer{u.serve(port, program, append(args, "--host=127.0.0.1", "--port="+port, "--cert-dir="+dir)...), u.t, "https://127.0.0.1:" + port + "/validate?timeout=30s",
+	return &reviewer{u.serve(port, program, append(args, "--host=127.0.0.1", "--port="+port, "--cert-dir="+dir)...), "https://127.0.0.1:" + port + "/validate?timeout=30s",
 		&http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, MaxIdleConnsPerHost: clients}}}
 }
 
@@ -91,11 +90,11 @@ func (r *reviewer) load(body []byte, n, clients int) (total time.Duration, each 
 	return time.Since(start), each
 }
 
-func (r *reviewer) peakMiB() int {
-	_, rest, _ := strings.Cut(readFile(r.t, fmt.Sprintf("/proc/%d/status", r.Process.Pid)), "VmHWM:")
+func (s *server) peakMiB() int {
+	_, rest, _ := strings.Cut(readFile(s.t, fmt.Sprintf("/proc/%d/status", s.Process.Pid)), "VmHWM:")
 	var kib int
 	_, err := fmt.Sscan(rest, &kib)
-	must(r.t, err)
+	must(s.t, err)
 	return kib >> 10
 }
 

@@ -46,7 +46,11 @@ func TestDocs(t *testing.T) {
 			switch language, body := block[1], block[2]; {
 			case language == "sh":
 				for line := range strings.Lines(body) {
-					if strings.HasPrefix(strings.TrimSpace(line), "kubectl secgroups") {
+					if flags, ok := strings.CutPrefix(strings.TrimSpace(line), "kubectl secgroups watch "); ok {
+						watch := u.watch(strings.Fields(strings.ReplaceAll(flags, `"$KOPS_STATE_STORE"`, "store"))...)
+						watch.passes(1)
+						watch.stop()
+					} else if strings.HasPrefix(strings.TrimSpace(line), "kubectl secgroups") {
 						if r := u.start("sh", "-c", line).wait(); r.code > 1 || r.code == 1 && r.stderr.Len() > 0 {
 							t.Errorf("%s: exit code %d: %s", page, r.code, r)
 						}

@@ -19,6 +19,7 @@ import (
 type kube struct {
 	*user
 	kubeconfig, auditLog string
+	server               *envtest.APIServer
 }
 
 // crds lists the kinds that we read, with their versions and their upstream definitions, if those are at hand.
@@ -56,11 +57,15 @@ func newKube(t testing.TB) *kube {
 	env := &envtest.Environment{BinaryAssetsDirectory: filepath.Dir(kubectl), UseExistingCluster: new(false),
 		ControlPlaneStartTimeout: patienceForServers, ControlPlaneStopTimeout: patienceForServers}
 	k.write("audit.yaml", "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{level: Metadata, resources: [{group: kops.k8s.io}]}]")
+	// The folder keeps the certificates over a restart, and the last flag lets the server stop under open watches.
+	env.ControlPlane.GetAPIServer().CertDir = t.TempDir()
 	env.ControlPlane.GetAPIServer().Configure().Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").
-		Set("audit-policy-file", filepath.Join(k.home, "audit.yaml")).Set("audit-log-path", k.auditLog)
+		Set("audit-policy-file", filepath.Join(k.home, "audit.yaml")).Set("audit-log-path", k.auditLog).
+		Set("shutdown-send-retry-after", "true")
 	_, err = env.Start()
 	must(t, err)
 	t.Cleanup(func() { must(t, env.Stop()) })
+	k.server = env.ControlPlane.GetAPIServer()
 	k.write("kubeconfig", string(env.KubeConfig))
 	k.user = k.with("KUBECONFIG=" + k.kubeconfig)
 
@@ -160,6 +165,7 @@ func TestAPIServerAsSource(t *testing.T) {
 	job.run(1, k.containerArgs("overlays/fleet")...).says("in 3 of 3 clusters")
 	job.run(0, "sync", "--yes", "-n", "c000-example-com").says("is synced, but secgroups.dev/last-applied could not be set")
 	u.kubectl(0, "apply", "-k", manifests(t, "overlays/fleet-sync")).omits("Warning")
+	job.with("SECGROUPS_POLICY="+manifests(t, "overlays/fleet-sync/policy.yaml")).run(2, k.containerArgs("overlays/fleet-sync")...).says("refused", "namespace").omits("added")
 	job.run(0, k.containerArgs("overlays/fleet-sync")...).says("6 added, 6 removed").omits("could not be set")
 	u.kubectl(0, "get", "clusters.kops.k8s.io", "-n", "c002-example-com", "-o", "yaml").says("secgroups.dev/last-applied")
 }

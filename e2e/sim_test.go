@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"os/signal"
+	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -19,7 +20,7 @@ import (
 // The plugin is this test binary, so that the race detector covers it.
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"kubectl-secgroups": func() {
-		ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt)
+		ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 		os.Exit(cli.Run(ctx, os.Args[1:], genericiooptions.IOStreams{In: os.Stdin, Out: os.Stdout, ErrOut: os.Stderr}))
 	}})
 }

@@ -172,7 +172,7 @@ func (o *grantOptions) run(cmd *cobra.Command, names []string, work engine.Grant
 		}
 		return nil
 	}}
-	o.flow.engine = o.cloudFlags.engine(record)
+	o.flow.engine = o.writingEngine(record)
 	o.work = work
 	o.specsFromStdin = slices.Contains(o.files, "-")
 	return o.apply(ctx)

@@ -84,7 +84,7 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 		o.storeWarnings = source.CompareWithStore(cmd.Context(), readings, o.buckets())
 		return nil
 	}}
-	o.flow.engine = o.cloudFlags.engine(record)
+	o.flow.engine = o.writingEngine(record)
 	o.work = engine.Specs{
 		Source:     specs,
 		Overrides:  o.overrides,
@@ -92,7 +92,6 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 		Earlier:    earlier.Earlier,
 		Remove:     o.removeRules,
 		CloseWorld: o.closeWorld,
-		NeedTies:   o.allNamespaces,
 	}
 	o.specsFromStdin = slices.Contains(o.files, "-") || slices.Contains(o.previous, "-")
 	o.beforeAsking = o.warnAfterwards

@@ -65,7 +65,7 @@ func NewRoot(s genericiooptions.IOStreams) *cobra.Command {
 		Short: "Make a cluster's firewall match its spec",
 		Long: `A cluster spec says who may reach SSH and the Kubernetes API, yet ranges that left the spec stay open in the
 cloud. secgroups makes the firewall match: kOps on OpenStack, AWS and Azure, Cluster API on Azure and OpenStack, and
-SecurityGroupSets. Only sync, undo, grant and revoke write.`,
+SecurityGroupSets. Only sync, undo, grant, revoke and watch --enforce write.`,
 		Example: `  # See the main job on a simulated cloud
   kubectl secgroups demo
 
@@ -82,7 +82,7 @@ SecurityGroupSets. Only sync, undo, grant and revoke write.`,
 	root.SetErr(s.ErrOut)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.AddCommand(newSync(s), newDiff(s), newCheck(s), newAudit(s), newGroups(s), newUndo(s), newHistory(s),
-		newGrant(s), newGrants(s), newRevoke(s),
+		newGrant(s), newGrants(s), newRevoke(s), newWatch(s),
 		newProfile(s), newDemo(s), newVersion(s))
 	addCompletion(root, s)
 	explainArgumentErrors(root)

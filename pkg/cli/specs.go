@@ -12,6 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
+	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
 	"secgroups.dev/kubectl-secgroups/pkg/source"
 	"secgroups.dev/kubectl-secgroups/pkg/source/store"
@@ -184,4 +186,14 @@ func (f *specFlags) contextCluster() string {
 		return current.Cluster
 	}
 	return ""
+}
+
+// writingEngine returns the engine for a command that writes, or shows what would be written. With a policy, objects
+// from all namespaces are strangers'.
+func (f *specFlags) writingEngine(record journal.Store) *engine.Engine {
+	e := f.engine(record)
+	if f.allNamespaces && e.Policy != nil {
+		e.Trust = engine.Tenants
+	}
+	return e
 }

@@ -28,8 +28,9 @@ type Query struct {
 	// Lists asks for the addresses of listed sources.
 	Lists []rule.Source
 
-	// BeforeWriting says that a write may follow. The driver forgets what it has cached, and starts to fetch what Quotas
-	// and Caller need.
+	// Fresh makes the driver forget what it has cached.
+	Fresh bool
+	// BeforeWriting says that a write may follow. The driver starts to fetch what Quotas and Caller need.
 	BeforeWriting bool
 }
 

@@ -60,6 +60,8 @@ type Metadata struct {
 	Namespace         Text            `json:"namespace"`
 	Labels            map[string]Text `json:"labels"`
 	Annotations       map[string]Text `json:"annotations"`
+	UID               Text            `json:"uid"`
+	Generation        Text            `json:"generation"`
 	DeletionTimestamp Text            `json:"deletionTimestamp"`
 	OwnerReferences   []struct {
 		Kind string `json:"kind"`

@@ -1,14 +1,12 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 
 	"secgroups.dev/kubectl-secgroups/pkg/access"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
-	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
 // This file is the guard "policy". The pass applies it to every kind of work, so no judge has to.
@@ -17,40 +15,19 @@ import (
 type bound struct {
 	policy *access.Policy
 	terms  access.Terms
-	// barred means that the job is refused before any call is made for it.
-	barred bool
 	// forbidden holds a finding for each addition that was taken out of the latest plan.
 	forbidden []finding.Finding
 }
 
-// bind looks the job's terms up. It bars an object that may not speak for its cluster, which is then never read with
-// our credentials, and is no one's rival.
+// bind looks the job's terms up, and ends it if its object may not speak for its cluster.
 func (p *pass) bind(j *job, why purpose) {
 	j.bound = bound{policy: p.Policy, terms: p.Policy.For(j.task.ref.Name, j.task.alias)}
-	if p.Policy == nil || why == onlyInspecting || j.failure != nil || j.task.failure != nil {
-		return
+	if why != onlyInspecting && j.failure == nil {
+		j.failure = failure(untied, p.checkSpeaker(j))
 	}
-	if err := checkSpeaker(j.terms, j.task); err != nil {
-		j.barred = true
-		j.plan, j.next = nil, nil
-		j.refusals = []policy.Refusal{{Guard: policy.GuardPolicy, Message: err.Error()}}
+	if p.Trust != Operator {
+		j.task.account.Insecure = false
 	}
-}
-
-// checkSpeaker says why a task's object may not speak for its cluster.
-func checkSpeaker(terms access.Terms, t *task) error {
-	if err := terms.CheckNamespace(t.ref.Namespace); err != nil || !t.needsTie {
-		return err
-	}
-	if !terms.Ties(t.ref.Namespace) {
-		return fmt.Errorf("no rule of the policy ties this cluster to namespace %q, as a run on all namespaces needs; "+
-			"add a rule that lists it under \"namespaces\"", t.ref.Namespace)
-	}
-	if t.cluster.Settings.Cloud != "" && !terms.HasAccount() {
-		return fmt.Errorf("the annotation %s chooses the credentials, which a run on all namespaces obeys only if the "+
-			"policy gives this cluster an \"account\"", spec.Cloud)
-	}
-	return nil
 }
 
 // policyNeeds returns the listed sources whose addresses it takes to compare a firewall with the policy.
@@ -87,9 +64,6 @@ func (j *job) policyRefusals() []policy.Refusal {
 
 // findings judges the firewall as it will be after the job's plan.
 func (j *job) findings() []finding.Finding {
-	if j.barred {
-		return nil
-	}
 	v := j.view(j.plan)
 	findings := j.task.judge.findings(v)
 	if j.policy == nil {

@@ -131,7 +131,7 @@ func (p *pass) review(ctx context.Context, a *account, active []*job, wait backo
 		}
 	}
 	// Rules follow new groups, so then the quota is read beside them.
-	why := onlyReading
+	why := afterWriting
 	written := make([]plan.Plan, len(active))
 	for i, j := range active {
 		written[i] = j.next
@@ -141,7 +141,7 @@ func (p *pass) review(ctx context.Context, a *account, active []*job, wait backo
 	}
 	err := p.read(ctx, a, active, why)
 	if err == nil && why == afterCreating && slices.ContainsFunc(active, func(j *job) bool { return j.plan.Empty() }) {
-		err = p.read(ctx, a, active, onlyReading) // For that job there is no next read.
+		err = p.read(ctx, a, active, afterWriting) // For that job there is no next read.
 	}
 	if ctx.Err() != nil {
 		fail(active, interrupted)

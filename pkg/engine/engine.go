@@ -29,6 +29,8 @@ type Engine struct {
 	Journal  journal.Store
 	Now      func() time.Time
 	// Policy, if set, binds every pass.
+	// Trust applies to every spec.
+	Trust  Trust
 	Policy *access.Policy
 }
 

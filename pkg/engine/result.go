@@ -78,10 +78,17 @@ type Proposal struct {
 	SpecDigest string
 	State      State
 
+	// Targets names what the cluster writes, whether or not that has changes.
+	Targets []rule.Ref
+	// Matches means that the firewall has all of the spec, and nothing to remove.
+	Matches bool
 	Changes []plan.Change
 	// Findings judge the firewall as it will be after the changes.
 	Findings []finding.Finding
-	Refusals []policy.Refusal
+	// OpenPorts holds the ports that admit everyone before the changes, and Exposures the findings on those.
+	OpenPorts []rule.Traffic
+	Exposures []finding.Finding
+	Refusals  []policy.Refusal
 	// Kept holds the rules that stay because the user accepted them.
 	Kept  []Kept
 	Notes []string
@@ -161,6 +168,9 @@ func verdict(findings []finding.Finding) State {
 
 // proposal describes the job's latest plan.
 func (j *job) proposal() Proposal {
+	if j.failure != nil && j.failure.Reason == untied {
+		return j.untiedProposal()
+	}
 	p := Proposal{
 		Ref:        j.task.ref,
 		Account:    j.identity,
@@ -170,6 +180,11 @@ func (j *job) proposal() Proposal {
 		ReportOnly: j.task.reportOnly,
 		Policy:     j.policy,
 		Failure:    j.failure,
+	}
+	for i := range j.layout.Claims {
+		if claim := &j.layout.Claims[i]; !claim.ReadOnly {
+			p.Targets = append(p.Targets, claim.Target.Lookup())
+		}
 	}
 	if j.failure != nil && j.outcomes == nil {
 		p.State = Failed
@@ -184,6 +199,8 @@ func (j *job) proposal() Proposal {
 		p.Replaced = policy.Replaced(j.plan)
 		p.Kept = keptRules(j.plan)
 		p.Grants = j.plan.Grants()
+		p.Matches = j.matches() && !j.withheld && !j.leftOver
+		p.OpenPorts, p.Exposures = policy.OpenNow(j.task.cluster, j.view(j.plan))
 	}
 	return p
 }

@@ -22,6 +22,8 @@ const (
 	// onlyInspecting resolves every listed source, and consults no guard.
 	onlyInspecting purpose = iota
 	onlyReading
+	// afterWriting is onlyReading for a pass that has read before, so the driver may use what it has cached.
+	afterWriting
 	// beforeWriting also has the driver fetch, beside the rules, what a write will need.
 	beforeWriting
 	// afterCreating is beforeWriting for groups that have just been created. It leaves their hosts to the next read.
@@ -60,7 +62,7 @@ func (p *pass) groupByAccount() {
 	byLogin := map[cloud.Account]*account{}
 	for _, j := range p.jobs {
 		j.failure = cmp.Or(j.failure, j.task.failure)
-		if j.failure != nil || j.barred {
+		if j.failure != nil {
 			continue
 		}
 		if p.Complete != nil {
@@ -79,7 +81,7 @@ func (p *pass) groupByAccount() {
 // read reads the cloud for some of an account's jobs, and plans them. Only a failed read is an error.
 func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) error {
 	r := reader{driver: a.driver, jobs: jobs}
-	if err := r.first(ctx, why == beforeWriting || why == afterCreating); err != nil {
+	if err := r.first(ctx, why); err != nil {
 		return err
 	}
 	err := r.more(ctx, func(j *job) cloud.Query {
@@ -100,6 +102,7 @@ func (p *pass) read(ctx context.Context, a *account, jobs []*job, why purpose) e
 		j.identity = r.snapshot.Identity
 		j.layout = layout
 		j.failure = failure(WrongLayout, err)
+		p.checkTies(j)
 		j.plan, j.next, j.refusals, j.withheld = nil, nil, nil, false
 	}
 	jobs = slices.DeleteFunc(slices.Clone(jobs), func(j *job) bool { return j.failure != nil })
@@ -165,13 +168,14 @@ func (r *reader) query(of func(*job) cloud.Query) cloud.Query {
 }
 
 // first also asks what the jobs had to follow up the last time, which saves them doing so again.
-func (r *reader) first(ctx context.Context, beforeWriting bool) (err error) {
+func (r *reader) first(ctx context.Context, why purpose) (err error) {
 	q := r.query(func(j *job) cloud.Query {
 		q := j.task.placer.Query()
 		q.Add(j.followUp)
 		return q
 	})
-	q.BeforeWriting = beforeWriting
+	q.BeforeWriting = why == beforeWriting || why == afterCreating
+	q.Fresh = why != afterWriting
 	r.snapshot, err = r.driver.Read(ctx, q)
 	return err
 }

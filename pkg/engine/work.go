@@ -41,9 +41,8 @@ type task struct {
 	reportOnly bool
 	notes      []string
 
-	// alias is the cluster's other name, and needsTie is Specs.NeedTies. Both are for the policy.
-	alias    string
-	needsTie bool
+	// alias is the cluster's other name, which a policy's rules match too.
+	alias string
 
 	// cluster is set for a spec, and undoes for the reversal of runs.
 	cluster *spec.Cluster
@@ -90,9 +89,8 @@ type Specs struct {
 	Remove []string
 	// CloseWorld also removes the foreign rules in the installer's groups that open a sensitive port to everyone.
 	CloseWorld bool
-	// NeedTies is for objects that anyone may have created. With a policy, it refuses each cluster that no rule ties to
-	// its object's namespace.
-	NeedTies bool
+	// Veto, if set, is one more guard on the changes that are about to be made. It must be safe for concurrent use.
+	Veto func(*spec.Cluster, []plan.Change) []policy.Refusal
 }
 
 func (s Specs) overrides() policy.Overrides { return s.Overrides }
@@ -138,7 +136,6 @@ func (s Specs) taskOf(reading spec.Reading) *task {
 	}
 	t.failure = failure(Unsupported, c.Installer.Unsupported())
 	t.alias = c.Alias
-	t.needsTie = s.NeedTies
 	t.account = c.Account
 	t.digest = c.Digest()
 	t.placer = c.Installer
@@ -147,7 +144,7 @@ func (s Specs) taskOf(reading spec.Reading) *task {
 	if s.CloseWorld {
 		t.exceptions.CloseWorld = func(port plan.Port) bool { return !c.Settings.AllowWorld.Covers(port.Guards(), port.Traffic) }
 	}
-	t.judge = specJudge{c, s.Overrides}
+	t.judge = specJudge{c, s.Overrides, s.Veto}
 	t.reportOnly = c.Settings.ReportOnly
 	if c.Unmanaged != "" {
 		t.notes = append(t.notes, "the cluster is "+c.Unmanaged)
@@ -168,6 +165,7 @@ func invalid(c *spec.Cluster, findings []finding.Finding) error {
 type specJudge struct {
 	cluster   *spec.Cluster
 	overrides policy.Overrides
+	veto      func(*spec.Cluster, []plan.Change) []policy.Refusal
 }
 
 func (j specJudge) needs(v policy.View) []rule.Source {
@@ -185,7 +183,11 @@ func (j specJudge) guards(v policy.View) ([]policy.Refusal, error) {
 	if err := invalid(j.cluster, policy.Clashes(j.cluster, v.Plan)); err != nil {
 		return nil, err
 	}
-	return policy.Guards(j.cluster, v, j.overrides), nil
+	refusals := policy.Guards(j.cluster, v, j.overrides)
+	if j.veto != nil && !v.Plan.Empty() {
+		refusals = append(refusals, j.veto(j.cluster, v.Plan.Changes())...)
+	}
+	return refusals, nil
 }
 
 func (j specJudge) findings(v policy.View) []finding.Finding { return policy.Warnings(j.cluster, v) }

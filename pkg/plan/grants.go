@@ -14,6 +14,8 @@ import (
 // clockSkew is how far the clock of the machine that made a grant may be ahead of ours.
 const clockSkew = 5 * time.Minute
 
+const notValid = "not a valid grant"
+
 // Grants tells the planner how to treat grants. With no time, a mark is only a description.
 type Grants struct {
 	Now    time.Time
@@ -30,14 +32,14 @@ func (gs *Grants) ended(c *Claim, r *rule.Rule) string {
 	onItsPort := slices.ContainsFunc(c.Watched, func(p Port) bool { return p.List == g.List && p.Traffic == r.Traffic })
 	switch {
 	case !ok || !onItsPort || len(r.MorePorts) > 0:
-		return "not a valid grant"
+		return notValid
 	case !g.Until.After(gs.Now):
 		return "its grant ended at " + g.Until.UTC().Format(time.RFC3339)
 	case slices.ContainsFunc(gs.Revoke, g.For):
 		return "its grant is revoked"
 	}
 	if err := gs.Bounds.Check(g, gs.Now.Add(clockSkew)); err != nil {
-		return "not a valid grant: " + err.Error()
+		return notValid + ": " + err.Error()
 	}
 	return ""
 }
@@ -51,7 +53,7 @@ func (gs *Grants) judges(c *Claim, r *rule.Rule) bool {
 func (gs *Grants) classify(c *Claim, r *rule.Rule) {
 	r.Status = rule.Granted
 	if why := gs.ended(c, r); why != "" {
-		r.Status, r.Origin = rule.Stale, rule.Origin{Reason: why, EndedGrant: true}
+		r.Status, r.Origin = rule.Stale, rule.Origin{Reason: why, EndedGrant: true, InvalidGrant: strings.HasPrefix(why, notValid)}
 	}
 }
 

@@ -47,8 +47,7 @@ func asItIs(p plan.Plan) plan.Plan {
 // Audit judges the firewall as it is, and lists who reaches each sensitive port.
 func Audit(c *spec.Cluster, v View) ([]Access, []finding.Finding) {
 	p, l := v.Plan, v.Layout
-	open := exposureFindings(exposures(asItIs(p).ByDoor(l.Doors), false), &c.Settings, rule.Foreign, rule.Shared, rule.Reserved)
-	findings := slices.Concat(open, comingExposures(c, v), liveFindings(c, v, v.doors()))
+	findings := slices.Concat(exposedNow(c, v), comingExposures(c, v), liveFindings(c, v, v.doors()))
 	var all []Access
 	for i := range p {
 		e := &p[i]

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 	"slices"
 
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -170,4 +171,27 @@ func (a *Access) Match(from netip.Prefix) Match {
 		return Wider
 	}
 	return Part
+}
+
+// OpenNow returns the ports that admit everyone before a plan is carried out, and the findings on the sensitive ones.
+func OpenNow(c *spec.Cluster, v View) ([]rule.Traffic, []finding.Finding) {
+	var ports []rule.Traffic
+	for i := range v.Plan {
+		e := &v.Plan[i]
+		if mayBeWide(e.Before) == nil {
+			continue
+		}
+		for _, a := range waysThrough(&e.Claim, e.Before, nil) {
+			if a.Everyone && a.Traffic.Protocol.HasPorts() {
+				ports = append(ports, a.Traffic)
+			}
+		}
+	}
+	slices.SortFunc(ports, rule.Traffic.Compare)
+	return slices.Compact(ports), exposedNow(c, v)
+}
+
+func exposedNow(c *spec.Cluster, v View) []finding.Finding {
+	found := exposures(asItIs(v.Plan).ByDoor(v.Layout.Doors), false)
+	return exposureFindings(found, &c.Settings, rule.Foreign, rule.Shared, rule.Reserved)
 }

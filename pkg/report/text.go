@@ -161,3 +161,13 @@ func (r *Result) GroupsTable(w io.Writer) {
 		table(w, "", rows)
 	}
 }
+
+// Describe gives a change in one line, with the description of a rule that goes.
+func Describe(c plan.Change) string {
+	shown := newChange(c, nil)
+	row := shown.row()
+	if c.Kind == plan.UpdateRule {
+		row[2] = shown.Was.described(row[2])
+	}
+	return finding.Printable(fmt.Sprintf("%s from %s on %s: %s", row[0], row[1], shown.Target, row[2]))
+}

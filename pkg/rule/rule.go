@@ -96,6 +96,8 @@ type Origin struct {
 	Selected bool
 	// EndedGrant marks a rule whose grant no longer holds. No guard defends it either.
 	EndedGrant bool
+	// InvalidGrant marks one whose grant never held, and so may be an imitation.
+	InvalidGrant bool
 }
 
 // Allow returns an ingress rule for one source.

@@ -34,17 +34,20 @@ const FieldManager = "secgroups"
 type APIServer struct {
 	discovery rest.Interface
 	client    dynamic.Interface
+	// Config is the configuration that the server was reached with.
+	Config *rest.Config
 	// Location names the server, without any credentials in its URL.
 	Location string
 }
 
 // NewAPIServer returns a source for the server that a client configuration names.
 func NewAPIServer(config *rest.Config) (*APIServer, error) {
-	config = rest.CopyConfig(config)
-	config.QPS = -1
-	config.Timeout = cmp.Or(config.Timeout, time.Minute)
+	untimed := rest.CopyConfig(config)
+	untimed.QPS = -1
 	// The webhook's answer to our own annotation would only repeat our warnings.
-	config.WarningHandler = rest.NoWarnings{}
+	untimed.WarningHandler = rest.NoWarnings{}
+	config = rest.CopyConfig(untimed)
+	config.Timeout = cmp.Or(config.Timeout, time.Minute)
 	groups, errGroups := discovery.NewDiscoveryClientForConfig(config)
 	client, errClient := dynamic.NewForConfig(config)
 	if err := cmp.Or(errGroups, errClient); err != nil {
@@ -52,7 +55,7 @@ func NewAPIServer(config *rest.Config) (*APIServer, error) {
 	}
 	address := groups.RESTClient().Get().URL()
 	location := "API server " + (&url.URL{Scheme: address.Scheme, Host: address.Host}).String()
-	return &APIServer{groups.RESTClient(), client, location}, nil
+	return &APIServer{groups.RESTClient(), client, untimed, location}, nil
 }
 
 // List returns the objects of the resources that the server has, in a namespace or, with "", in all.
@@ -127,13 +130,17 @@ func (s *APIServer) list(ctx context.Context, resource dynamic.ResourceInterface
 	})
 	var objects []*document.Object
 	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		content := item.(*unstructured.Unstructured)
-		content.SetManagedFields(nil)
-		data, err := json.Marshal(content.Object)
-		objects = append(objects, document.FromJSON(data, s.Location))
+		o, err := s.object(item.(*unstructured.Unstructured))
+		objects = append(objects, o)
 		return err
 	})
 	return objects, err
+}
+
+func (s *APIServer) object(content *unstructured.Unstructured) (*document.Object, error) {
+	content.SetManagedFields(nil)
+	data, err := json.Marshal(content.Object)
+	return document.FromJSON(data, s.Location), err
 }
 
 // Annotate sets one annotation of an object that List returned.

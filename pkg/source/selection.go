@@ -41,6 +41,8 @@ type Selection struct {
 	// These are kept from the first read, so that a second does not log in again.
 	store  *store.Store
 	server *APIServer
+	// polled means that the specs will be read again and again.
+	polled bool
 }
 
 // Load returns the selected clusters. It is an error if there are none, unless some were left out
@@ -186,6 +188,9 @@ func (s *Selection) readAll(ctx context.Context) (readings []spec.Reading, where
 func (s *Selection) openStore(ctx context.Context) (err error) {
 	if s.store == nil {
 		s.store, err = store.Open(ctx, s.Store, s.Buckets)
+		if err == nil && s.polled {
+			s.store.KeepCopies()
+		}
 	}
 	return err
 }

@@ -51,6 +51,9 @@ type Installer interface {
 	Placer
 	// Unsupported says why the cluster can be judged offline only, if that is so.
 	Unsupported() error
+	// Ties reports whether the cloud's own tags, marks or derived names show that a target is this cluster's. A spec
+	// can name any target, and its author may be a stranger.
+	Ties(*rule.Target) bool
 	// Predict takes the firewall before an edit. It returns what is live once the
 	// installer's controller has acted, and what the controller gets wrong.
 	Predict(before Baseline) ([]*rule.Target, []finding.Finding)
@@ -64,7 +67,7 @@ type Baseline struct {
 	Synced bool
 }
 
-// Defaults gives an Installer the usual answers: a supported cloud, no follow-up, and no controller.
+// Defaults gives an Installer the usual answers: a supported cloud, no follow-up, no target, and no controller.
 type Defaults struct{}
 
 // FollowUp implements Installer.
@@ -72,6 +75,9 @@ func (Defaults) FollowUp(*cloud.Snapshot) cloud.Query { return cloud.Query{} }
 
 // Unsupported implements Installer.
 func (Defaults) Unsupported() error { return nil }
+
+// Ties implements Installer.
+func (Defaults) Ties(*rule.Target) bool { return false }
 
 // Predict implements Installer.
 func (Defaults) Predict(before Baseline) ([]*rule.Target, []finding.Finding) {

@@ -2,8 +2,10 @@ package remote
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"net/http"
@@ -26,7 +28,7 @@ import (
 // access signature travels there.
 type blobBucket struct{ *blob.Bucket }
 
-func asBucket(b *blob.Bucket, err error) (bucket.Bucket, error) {
+func asBucket(b *blob.Bucket, err error) (bucket.Versioned, error) {
 	return blobBucket{b}, secret.Hide(err)
 }
 
@@ -39,15 +41,19 @@ func (b blobBucket) Open(ctx context.Context, key string) (io.ReadCloser, error)
 }
 
 func (b blobBucket) List(ctx context.Context, prefix string) ([]string, error) {
-	var names []string
+	return bucket.Names(b.Versions(ctx, prefix))
+}
+
+func (b blobBucket) Versions(ctx context.Context, prefix string) (map[string]string, error) {
+	versions := map[string]string{}
 	for entries := b.Bucket.List(&blob.ListOptions{Prefix: prefix, Delimiter: "/"}); ; {
 		entry, err := entries.Next(ctx)
 		if errors.Is(err, io.EOF) {
-			return names, nil
+			return versions, nil
 		} else if err != nil {
 			return nil, secret.Hide(err)
 		}
-		names = append(names, strings.TrimPrefix(entry.Key, prefix))
+		versions[strings.TrimPrefix(entry.Key, prefix)] = fmt.Sprintf("%x %d %d", entry.MD5, entry.Size, entry.ModTime.UnixNano())
 	}
 }
 
@@ -57,9 +63,9 @@ func (b blobBucket) Put(ctx context.Context, key string, data []byte) error {
 
 const contentType = "application/json"
 
-// prefixed is the part of a bucket under a prefix that ends in a slash.
+// prefixed is the part of a bucket under a prefix, which is empty or ends in a slash.
 type prefixed struct {
-	whole  bucket.Bucket
+	whole  bucket.Versioned
 	prefix string
 }
 
@@ -69,6 +75,10 @@ func (p prefixed) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 
 func (p prefixed) List(ctx context.Context, prefix string) ([]string, error) {
 	return p.whole.List(ctx, p.prefix+prefix)
+}
+
+func (p prefixed) Versions(ctx context.Context, prefix string) (map[string]string, error) {
+	return p.whole.Versions(ctx, p.prefix+prefix)
 }
 
 func (p prefixed) Put(ctx context.Context, key string, data []byte) error {
@@ -81,7 +91,7 @@ type swift struct {
 	container string
 }
 
-func openSwift(ctx context.Context, container string, options Options) (bucket.Bucket, error) {
+func openSwift(ctx context.Context, container string, options Options) (bucket.Versioned, error) {
 	insecure, _ := strconv.ParseBool(os.Getenv("KOPS_OS_TLS_INSECURE_SKIP_VERIFY"))
 	credentials, err := openstack.LoadCredentials(cloud.Account{Insecure: insecure}, options.OSCloud)
 	if err != nil {
@@ -104,15 +114,20 @@ func (s swift) Open(ctx context.Context, key string) (io.ReadCloser, error) {
 }
 
 func (s swift) List(ctx context.Context, prefix string) ([]string, error) {
+	return bucket.Names(s.Versions(ctx, prefix))
+}
+
+func (s swift) Versions(ctx context.Context, prefix string) (map[string]string, error) {
 	pages, err := objects.List(s.client, s.container, objects.ListOpts{Prefix: prefix, Delimiter: "/"}).AllPages(ctx)
 	if err != nil {
 		return nil, openstack.Explain(err)
 	}
-	names, err := objects.ExtractNames(pages)
-	for i := range names {
-		names[i] = strings.TrimPrefix(names[i], prefix)
+	entries, err := objects.ExtractInfo(pages)
+	versions := map[string]string{}
+	for _, entry := range entries {
+		versions[strings.TrimPrefix(cmp.Or(entry.Name, entry.Subdir), prefix)] = entry.Hash
 	}
-	return names, err
+	return versions, err
 }
 
 func (s swift) Put(ctx context.Context, key string, data []byte) error {

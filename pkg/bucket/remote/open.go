@@ -43,29 +43,29 @@ type Opener func(context.Context) (bucket.Bucket, error)
 func Parse(url string, options Options) (Opener, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSuffix(url, "/"), "://")
 	name, prefix, _ := strings.Cut(rest, "/")
-	var open Opener
+	var open func(context.Context) (bucket.Versioned, error)
 	switch scheme {
 	case "s3", "do", "hos", "scw", "linode":
-		open = func(ctx context.Context) (bucket.Bucket, error) {
+		open = func(ctx context.Context) (bucket.Versioned, error) {
 			return asBucket(openS3(ctx, scheme, name, options))
 		}
 	case "gs":
-		open = func(ctx context.Context) (bucket.Bucket, error) { return asBucket(openGCS(ctx, name)) }
+		open = func(ctx context.Context) (bucket.Versioned, error) { return asBucket(openGCS(ctx, name)) }
 	case "azureblob":
 		var container string
 		container, prefix, _ = strings.Cut(prefix, "/")
-		open = func(ctx context.Context) (bucket.Bucket, error) { return asBucket(openAzure(ctx, name, container)) }
+		open = func(ctx context.Context) (bucket.Versioned, error) { return asBucket(openAzure(ctx, name, container)) }
 	case "swift":
-		open = func(ctx context.Context) (bucket.Bucket, error) { return openSwift(ctx, name, options) }
+		open = func(ctx context.Context) (bucket.Versioned, error) { return openSwift(ctx, name, options) }
 	default:
 		return nil, ErrScheme
 	}
-	if prefix == "" {
-		return open, nil
+	if prefix != "" {
+		prefix += "/"
 	}
 	return func(ctx context.Context) (bucket.Bucket, error) {
 		whole, err := open(ctx)
-		return prefixed{whole, prefix + "/"}, err
+		return prefixed{whole, prefix}, err
 	}, nil
 }
 

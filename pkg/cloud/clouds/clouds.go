@@ -28,7 +28,16 @@ type Connector struct {
 	MFA aws.MFA
 
 	mu      sync.Mutex
-	drivers map[cloud.Account]cloud.Driver
+	drivers map[cloud.Account]login
+}
+
+// loginLife is how long a login is used. A process that runs for days then follows rotated credentials and moved
+// endpoints, and drops what a driver has cached.
+const loginLife = 15 * time.Minute
+
+type login struct {
+	driver cloud.Driver
+	made   time.Time
 }
 
 // Default fills in what an account leaves to the user's flags, so that the record holds all of it.
@@ -50,10 +59,10 @@ func (c *Connector) Override(account cloud.Account) cloud.Account {
 // Connect returns the driver for an account.
 func (c *Connector) Connect(ctx context.Context, account cloud.Account) (cloud.Driver, error) {
 	c.mu.Lock()
-	driver := c.drivers[account]
+	known := c.drivers[account]
 	c.mu.Unlock()
-	if driver != nil {
-		return driver, nil
+	if time.Since(known.made) < loginLife {
+		return known.driver, nil
 	}
 	driver, err := c.login(ctx, account)
 	if err != nil {
@@ -62,17 +71,17 @@ func (c *Connector) Connect(ctx context.Context, account cloud.Account) (cloud.D
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.drivers == nil {
-		c.drivers = map[cloud.Account]cloud.Driver{}
+		c.drivers = map[cloud.Account]login{}
 	}
-	c.drivers[account] = driver
+	c.drivers[account] = login{driver, time.Now()}
 	return driver, nil
 }
 
 func (c *Connector) login(ctx context.Context, account cloud.Account) (cloud.Driver, error) {
 	switch account.Cloud {
 	case cloud.AWS:
-		login := aws.Login{Profile: account.Profile, Region: account.Region, Timeout: c.Timeout, MFA: &c.MFA}
-		return aws.Connect(ctx, login, c.AWSRuleLimit)
+		settings := aws.Login{Profile: account.Profile, Region: account.Region, Timeout: c.Timeout, MFA: &c.MFA}
+		return aws.Connect(ctx, settings, c.AWSRuleLimit)
 	case cloud.Azure:
 		return azure.Connect(account, c.Timeout)
 	case cloud.OpenStack:
@@ -83,4 +92,11 @@ func (c *Connector) login(ctx context.Context, account cloud.Account) (cloud.Dri
 		return openstack.Connect(ctx, credentials, c.Timeout)
 	}
 	return nil, fmt.Errorf("%q is not a cloud that this release knows", account.Cloud)
+}
+
+// Forget drops an account's login, so that the next one reads the credentials again.
+func (c *Connector) Forget(account cloud.Account) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.drivers, account)
 }

@@ -63,7 +63,7 @@ func Connect(ctx context.Context, c Credentials, timeout time.Duration) (*Driver
 // Read implements cloud.Driver. All its calls run side by side, so it takes one round trip.
 func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, error) {
 	listeners := q.Names(octavia.Kind)
-	if q.BeforeWriting {
+	if q.Fresh {
 		d.forgetQuota()
 	}
 	if q.BeforeWriting && len(listeners) == 0 {

@@ -78,7 +78,7 @@ func (o *balancers) read(ctx context.Context, q cloud.Query) octaviaAnswer {
 	if o.byID == nil {
 		o.byID, o.known, o.parents = map[string]balancer{}, map[string]bool{}, map[string]string{}
 	}
-	if q.BeforeWriting {
+	if q.Fresh {
 		clear(o.known)
 	}
 	var listeners []listener

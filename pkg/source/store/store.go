@@ -31,6 +31,8 @@ const maxReads = 32
 type Store struct {
 	bucket bucket.Bucket
 	url    string
+	// cache is nil unless copies are kept.
+	cache *bucket.Cached
 }
 
 // Open opens a store by its URL or path.
@@ -44,6 +46,14 @@ func Open(ctx context.Context, url string, options remote.Options) (*Store, erro
 		return nil, fmt.Errorf("opening state store %s: %w", s.url, err)
 	}
 	return s, nil
+}
+
+// KeepCopies makes later reads of a bucket download only the files that have changed.
+func (s *Store) KeepCopies() {
+	if remote, ok := s.bucket.(bucket.Versioned); ok {
+		s.cache = &bucket.Cached{Versioned: remote}
+		s.bucket = s.cache
+	}
 }
 
 // mistyped matches user information in a URL that lacks its "//", and so would be taken for a folder and shown.
@@ -149,6 +159,9 @@ func (s *Store) Names(ctx context.Context) ([]string, error) {
 // Read returns the objects of the named clusters, or of all. A cluster that cannot be read whole comes back as one
 // Cluster object with its Err set, so that it stops no other.
 func (s *Store) Read(ctx context.Context, names []string) ([]*document.Object, error) {
+	if s.cache != nil {
+		s.cache.NextRound()
+	}
 	all := names == nil
 	if all {
 		var err error

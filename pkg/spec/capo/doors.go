@@ -3,6 +3,7 @@ package capo
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
@@ -75,4 +76,10 @@ func (c *cluster) addDoors(s *cloud.Snapshot, l *spec.Layout) {
 		}
 		l.AddDoor(s, host, watched)
 	}
+}
+
+// Ties takes the names that CAPO derives from the namespace and the cluster's name, and no other that status gives.
+func (c *cluster) Ties(t *rule.Target) bool {
+	role, isGroup := strings.CutPrefix(t.Name, "k8s-cluster-"+c.id+"-secgroup-")
+	return isGroup && slices.Contains(c.roles, role) || t.Parent == "k8s-clusterapi-cluster-"+c.id+"-kubeapi"
 }

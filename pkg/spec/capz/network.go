@@ -92,3 +92,9 @@ func (c *cluster) mayCutNodesOff(before spec.Baseline) []finding.Finding {
 	}
 	return spec.MayCutNodesOff(c.Intent, before, "the nodes reach the API from their NAT gateway's public address; make sure that it is listed")
 }
+
+// Ties takes a group with CAPZ's tag for the cluster, or with a name that CAPZ derives from the cluster's.
+func (c *cluster) Ties(t *rule.Target) bool {
+	derived := strings.EqualFold(t.Name, c.Alias+"-controlplane-nsg") || strings.EqualFold(t.Name, c.Alias+"-node-nsg")
+	return derived || t.Tags[c.network.ownedTag] == "owned"
+}

@@ -1,6 +1,7 @@
 package groupset
 
 import (
+	"slices"
 	"strings"
 
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -51,4 +52,16 @@ func (s *set) mark() string { return ownMark + s.id().String() }
 func (s *set) owns(t *rule.Target) bool {
 	owner, marked := strings.CutPrefix(t.Description, ownMark)
 	return marked && parseSetID(owner).matches(s.id())
+}
+
+// Ties takes a group whose mark names the set, and one that is yet to be created under the set's name. A shared group
+// can have any name, so a person has to sync the set once to create or join it.
+func (s *set) Ties(t *rule.Target) bool {
+	if t.ID == "" {
+		return strings.HasPrefix(t.Name, s.Name+"_")
+	}
+	recorded, shared := strings.CutPrefix(t.Description, sharedMark)
+	_, names, _ := strings.Cut(recorded, " sets=")
+	isUs := func(name string) bool { return parseSetID(name).matches(s.id()) }
+	return s.owns(t) || shared && slices.ContainsFunc(strings.Split(names, ","), isUs)
 }

@@ -1,0 +1,254 @@
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
+)
+
+// watcher is a running watch.
+type watcher struct {
+	*server
+	address string
+}
+
+// watch starts a watcher with a short interval, unless the flags give one.
+func (u *user) watch(flags ...string) *watcher {
+	port := freePort(u.t)
+	args := append([]string{"watch", "--listen=127.0.0.1:" + port}, flags...)
+	if !slices.ContainsFunc(flags, func(flag string) bool { return strings.HasPrefix(flag, "--interval") }) {
+		args = append(args, "--interval=300ms")
+	}
+	return &watcher{u.serve(port, "kubectl-secgroups", args...), "http://127.0.0.1:" + port}
+}
+
+func (w *watcher) metrics() string {
+	_, text := get(w.t, http.DefaultClient, w.address+"/metrics")
+	return text
+}
+
+// metric returns the value of a series, or -1 if there is none.
+func (w *watcher) metric(series string) float64 {
+	_, rest, found := strings.Cut(w.metrics(), "\n"+series+" ")
+	if !found {
+		return -1
+	}
+	text, _, _ := strings.Cut(rest, "\n")
+	value, err := strconv.ParseFloat(text, 64)
+	must(w.t, err)
+	return value
+}
+
+func (w *watcher) reaches(cluster, state string) {
+	w.t.Helper()
+	eventually(w.t, cluster+" to be "+state, func() bool {
+		return slices.ContainsFunc(strings.Split(w.metrics(), "\n"), func(line string) bool {
+			return strings.HasPrefix(line, `secgroups_cluster_state{cluster="`+cluster+`"`) && strings.HasSuffix(line, `state="`+state+`"} 1`)
+		})
+	})
+}
+
+func (w *watcher) logs(text string) {
+	w.t.Helper()
+	eventually(w.t, "the log to say "+text, func() bool { return strings.Contains(w.log(), text) })
+}
+
+// passes waits for some more passes to end.
+func (w *watcher) passes(n float64) {
+	w.t.Helper()
+	start := w.metric("secgroups_passes_total")
+	eventually(w.t, "more passes", func() bool { return w.metric("secgroups_passes_total") >= start+n })
+}
+
+func (w *watcher) stop() {
+	must(w.t, w.Process.Signal(syscall.SIGTERM))
+	must(w.t, w.Wait())
+}
+
+// saveAtOnce replaces a file in one step, as an editor does.
+func (u *user) saveAtOnce(name, text string) {
+	must(u.t, os.Rename(filepath.Join(u.home, u.write(name+".new", text)), filepath.Join(u.home, name)))
+}
+
+func (w *world) comesTo(l lists) {
+	w.t.Helper()
+	eventually(w.t, fmt.Sprint("the firewall to be ", l), func() bool {
+		same := true
+		w.eachPlace(w.state(), func(_ place, live []string, of func(lists) []string) { same = same && slices.Equal(live, of(l)) })
+		return same
+	})
+}
+
+func TestWatchFollowsAFile(t *testing.T) {
+	eachWorld(t, func(t *testing.T, m worldMaker) {
+		w := m.start(t, both(office))
+		watch := w.watch("-f", "cluster.yaml", "--enforce=all")
+		w.saveAtOnce("cluster.yaml", w.spec(both(branch)))
+		w.comesTo(both(branch))
+		watch.logs(`"state":"in-sync"`)
+		if m.name != "capz" { // A file does not say which of an NSG's other rules are ours.
+			w.tamper(laptop)
+			watch.logs(`"msg":"closed a hole"`)
+		}
+		watch.stop()
+		w.matches(both(branch))
+		w.run(0, "history").says("Reason: watch --enforce all")
+	})
+}
+
+func TestWatchOnlyReportsByDefault(t *testing.T) {
+	o, _, nodesID := kopsProject(t)
+	o.write("cluster.yaml", public(both(office)))
+	o.grantBriefly()
+	o.addRules(nodesID, ingress("tcp/22", anyone, "by hand"))
+
+	o.proxy.Set(nil)
+	w := o.watch("-f", "cluster.yaml")
+	w.reaches(prod, "drifted")
+	w.passes(2)
+	equal(t, "world-open findings", w.metric(`secgroups_findings{cluster="`+prod+`",id="world-open",namespace=""}`), 1)
+	equal(t, "times that it was logged", strings.Count(w.log(), "opens SSH to everyone"), 1)
+	equal(t, "writes", o.proxy.Writes(), 0)
+	w.stop()
+
+	t.Log("--enforce grants ends the grant, and leaves the rest")
+	w = o.watch("-f", "cluster.yaml", "--enforce=grants")
+	w.logs("its grant ended at")
+	w.stop()
+	o.admits(nodes, "tcp/22", anyone, office)
+	o.run(0, "history").says("expire by")
+}
+
+func TestWatchWakesWhenAGrantEnds(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("cluster.yaml", public(both(office)))
+	o.start("kubectl-secgroups", "grant", "--yes", "-f", "cluster.yaml", "--from", hotel, "--for", "10s").wait().says("3 added")
+
+	t.Log("a guard that stops the sync does not keep the grant open")
+	o.write("cluster.yaml", public(lists{}))
+	w := o.watch("-f", "cluster.yaml", "--enforce=all", "--interval=1h")
+	w.logs("its grant ended at")
+	w.reaches(prod, "refused")
+	o.admits(nodes, "tcp/22", office)
+}
+
+func TestWatchChangesNothingOnABadSource(t *testing.T) {
+	o, _, nodesID := kopsProject(t)
+	whole := public(lists{[]string{office, branch}, []string{office}})
+	o.sync(0, whole)
+	w := o.watch("-f", "cluster.yaml", "--enforce=all")
+	w.reaches(prod, "in-sync")
+
+	o.proxy.Set(nil)
+	for _, text := range []string{"", "kind: Cluster\napiVersion: kops.k8s.io/v1alpha2\nspec: ["} {
+		o.saveAtOnce("cluster.yaml", text)
+		w.reaches(prod, "failed")
+		o.saveAtOnce("cluster.yaml", whole)
+		w.reaches(prod, "in-sync")
+	}
+	equal(t, "writes", o.proxy.Writes(), 0)
+
+	t.Log("it stops fighting another writer, until the spec changes")
+	for range 3 {
+		o.addRules(nodesID, ingress("tcp/22", laptop, "the other writer's"))
+		eventually(t, "the rule to go", func() bool { return !slices.Contains(sources(o.state(), nodes, "tcp/22"), laptop) })
+		w.passes(2)
+	}
+	o.addRules(nodesID, ingress("tcp/22", laptop, "the other writer's"))
+	w.reaches(prod, "refused")
+	w.logs("another writer has undone this 3 times")
+	o.admits(nodes, "tcp/22", office, laptop, branch)
+	o.saveAtOnce("cluster.yaml", public(both(office)))
+	w.reaches(prod, "in-sync")
+	o.admits(nodes, "tcp/22", office)
+}
+
+func TestWatchGoesOnBesideAnAccountThatHangs(t *testing.T) {
+	t.Parallel()
+	east, west := newOpenStack(t), newOpenStack(t)
+	east.addFleet(1)
+	west.addKopsGroups(prod)
+	u := newUser(t, "OS_CLOUD=east")
+	u.write(".config/openstack/clouds.yaml", "clouds:\n"+cloudsEntry("east", east)+cloudsEntry("west", west))
+	u.write("specs/east.yaml", kopsSpec(fleetName(0), "openstack", both(branch)))
+	u.write("specs/west.yaml", annotated(t, public(both(vpn)), "secgroups.dev/cloud", "west"))
+
+	hang := make(chan struct{})
+	release := sync.OnceFunc(func() { close(hang) })
+	defer release()
+	west.proxy.Set(func(c *faultproxy.Call) *faultproxy.Reply {
+		<-hang
+		return c.Forward()
+	})
+	w := u.watch("-f", "specs", "--enforce=all")
+	w.reaches(fleetName(0), "in-sync")
+	release()
+	w.reaches(prod, "in-sync")
+
+	t.Log("two specs of one cluster stop each other, though they log in differently")
+	u.write(".config/openstack/clouds.yaml", "clouds:\n"+cloudsEntry("east", east)+cloudsEntry("west", west)+cloudsEntry("again", east))
+	u.saveAtOnce("specs/copy.yaml", annotated(t, kopsSpec(fleetName(0), "openstack", both(vpn)), "secgroups.dev/cloud", "again"))
+	w.logs("make the two agree")
+	east.admits("nodes."+fleetName(0), "tcp/22", branch)
+}
+
+func TestWatchFinishesItsWriteOnSIGTERM(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("cluster.yaml", public(both(branch)))
+	writing, signalled := make(chan struct{}), make(chan struct{})
+	noteWrite := sync.OnceFunc(func() { close(writing) })
+	o.proxy.Set(func(c *faultproxy.Call) *faultproxy.Reply {
+		if c.Write {
+			noteWrite()
+			<-signalled
+		}
+		return c.Forward()
+	})
+
+	w := o.watch("-f", "cluster.yaml", "--enforce=all")
+	<-writing
+	must(t, w.Process.Signal(syscall.SIGTERM))
+	close(signalled)
+	must(t, w.Wait())
+	o.admits(nodes, "tcp/22", branch)
+	o.run(0, "history").says("in-sync").omits("unfinished")
+}
+
+// TestSoakWatch edits and tampers under random faults, and now and then kills the watcher.
+func TestSoakWatch(t *testing.T) {
+	t.Parallel()
+	random := rand.New(rand.NewPCG(*soakSeed, 0))
+	w := kopsPublicWorld.start(t, specA)
+	var injected atomic.Int64
+	start := func() *watcher { return w.watch("-f", "cluster.yaml", "--enforce=all", "--interval=100ms") }
+	watch, kills := start(), 0
+	for range *soakRuns / 2 {
+		to := lists{randomList(random), randomList(random)}
+		w.proxy.Set(randomFaults(random, &injected))
+		w.saveAtOnce("cluster.yaml", w.spec(to))
+		if random.IntN(4) == 0 {
+			watch.passes(1)
+			must(t, watch.Process.Kill())
+			watch = start()
+			kills++
+		}
+		w.comesTo(to)
+		if random.IntN(3) == 0 {
+			w.tamper("203.0.113.254/32")
+			w.comesTo(to)
+		}
+		w.matches(to)
+	}
+	t.Logf("%d edits, %d injected faults, %d kills, seed %d", *soakRuns/2, injected.Load(), kills, *soakSeed)
+}

@@ -1,0 +1,282 @@
+package watch
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/util/workqueue"
+
+	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/source"
+	"secgroups.dev/kubectl-secgroups/pkg/watch/v1alpha1"
+)
+
+var (
+	firewallResource = schema.GroupVersionResource{Group: "secgroups.dev", Version: "v1alpha1", Resource: "firewalls"}
+	firewallType     = metav1.TypeMeta{APIVersion: firewallResource.GroupVersion().String(), Kind: "Firewall"}
+	eventResource    = corev1.SchemeGroupVersion.WithResource("events")
+)
+
+const (
+	// renewAfter is how old the time of the last check may grow while nothing else changes.
+	renewAfter = 5 * time.Minute
+	// maxWaiting bounds what is kept for one Firewall while the API server is down. The newest stays.
+	maxWaiting = 100
+	writers    = 4
+)
+
+// Firewalls writes Firewall objects and their Events in the background, so that no pass waits for the API server.
+// A nil Firewalls writes nothing.
+type Firewalls struct {
+	client dynamic.Interface
+	// home is the namespace for clusters that are not objects.
+	home string
+	log  *slog.Logger
+
+	queue workqueue.TypedRateLimitingInterface[types.NamespacedName]
+	mu    sync.Mutex
+	all   map[types.NamespacedName]*firewall
+}
+
+// firewall is one object, and what is waiting to be written to it.
+type firewall struct {
+	owners []metav1.OwnerReference
+	edits  []func(*v1alpha1.Status)
+	events []corev1.Event
+	gone   bool
+	// stored is the object as it was last read or written, or nil. Only the writer that has its name uses it.
+	stored *v1alpha1.Firewall
+}
+
+// NewFirewalls returns a writer. Clusters from files or a store get their Firewall in the home namespace.
+func NewFirewalls(client dynamic.Interface, home string, log *slog.Logger) *Firewalls {
+	retries := workqueue.NewTypedItemExponentialFailureRateLimiter[types.NamespacedName](100*time.Millisecond, 30*time.Second)
+	return &Firewalls{
+		client: client,
+		home:   home,
+		log:    log,
+		queue:  workqueue.NewTypedRateLimitingQueue(retries),
+		all:    map[types.NamespacedName]*firewall{},
+	}
+}
+
+// start starts the writers, and returns a function that waits until they have written what is queued.
+func (f *Firewalls) start(ctx context.Context) (finish func()) {
+	if f == nil {
+		return func() {}
+	}
+	var wg sync.WaitGroup
+	for range writers {
+		wg.Go(func() {
+			for f.writeNext(ctx) {
+			}
+		})
+	}
+	return func() {
+		f.queue.ShutDown()
+		wg.Wait()
+	}
+}
+
+// change queues a cluster's Firewall, after a change to what is waiting for it.
+func (f *Firewalls) change(c *cluster, change func(*firewall)) {
+	if f == nil {
+		return
+	}
+	name := types.NamespacedName{Namespace: f.home, Name: c.shownAs}
+	var owners []metav1.OwnerReference
+	if o := c.reading.Cluster.Object; o.Place == document.APIServer {
+		name.Namespace = o.Namespace()
+		owners = []metav1.OwnerReference{{APIVersion: o.APIVersion, Kind: o.Kind, Name: o.Name(), UID: types.UID(c.uid), Controller: new(true)}}
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.all[name] = cmp.Or(f.all[name], &firewall{})
+	fw := f.all[name]
+	fw.owners, fw.gone = owners, false
+	change(fw)
+	fw.edits = fw.edits[max(0, len(fw.edits)-maxWaiting):]
+	fw.events = fw.events[max(0, len(fw.events)-maxWaiting):]
+	if f.queue.NumRequeues(name) == 0 { // Otherwise it is waiting for its next try.
+		f.queue.Add(name)
+	}
+}
+
+func (f *Firewalls) edit(c *cluster, edit func(*v1alpha1.Status)) {
+	f.change(c, func(fw *firewall) { fw.edits = append(fw.edits, edit) })
+}
+
+func (f *Firewalls) event(c *cluster, kind, reason, message string) {
+	now := metav1.Now()
+	e := corev1.Event{Type: kind, Reason: reason, Message: shorten(message), FirstTimestamp: now, LastTimestamp: now, Count: 1}
+	f.change(c, func(fw *firewall) { fw.events = append(fw.events, e) })
+}
+
+func (f *Firewalls) drop(c *cluster) {
+	f.change(c, func(fw *firewall) { fw.gone, fw.edits, fw.events = true, nil, nil })
+}
+
+func (f *Firewalls) writeNext(ctx context.Context) bool {
+	name, stopped := f.queue.Get()
+	if stopped {
+		return false
+	}
+	defer f.queue.Done(name)
+
+	f.mu.Lock()
+	fw := cmp.Or(f.all[name], &firewall{gone: true})
+	work := *fw
+	fw.edits, fw.events = nil, nil
+	f.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	err := f.write(ctx, name, &work)
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	fw.stored = work.stored
+	if err != nil {
+		if f.queue.NumRequeues(name) == 1 { // One failure may be only a conflict.
+			f.log.Warn("writing a Firewall; is its CRD installed?", "name", name.String(), "error", err.Error())
+		}
+		fw.edits, fw.events, fw.stored = append(work.edits, fw.edits...), append(work.events, fw.events...), nil
+		f.queue.AddRateLimited(name)
+		return true
+	}
+
+	f.queue.Forget(name)
+	switch {
+	case fw.gone && work.gone:
+		delete(f.all, name)
+	case fw.gone || len(fw.edits)+len(fw.events) > 0:
+		f.queue.Add(name)
+	}
+	return true
+}
+
+// write takes out of the work what it has written.
+func (f *Firewalls) write(ctx context.Context, name types.NamespacedName, work *firewall) error {
+	client := f.client.Resource(firewallResource).Namespace(name.Namespace)
+	if work.gone {
+		work.stored = nil
+		if work.owners != nil { // It goes with its owner, which may also have moved to another watcher.
+			return nil
+		}
+		return ignoreNotFound(client.Delete(ctx, name.Name, metav1.DeleteOptions{}))
+	}
+
+	if err := work.ensure(ctx, client, name); err != nil {
+		return err
+	}
+	if err := work.writeStatus(ctx, client); err != nil {
+		return err
+	}
+	for len(work.events) > 0 {
+		if err := f.writeEvent(ctx, work.stored, work.events[0]); err != nil {
+			return err
+		}
+		work.events = work.events[1:]
+	}
+	return nil
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// ensure reads the object, and creates it or gives it its owner if that is needed.
+func (fw *firewall) ensure(ctx context.Context, client dynamic.ResourceInterface, name types.NamespacedName) error {
+	if fw.stored == nil {
+		if err := ignoreNotFound(fw.keep(client.Get(ctx, name.Name, metav1.GetOptions{}))); err != nil {
+			return err
+		}
+	}
+	if fw.stored != nil && equality.Semantic.DeepEqual(fw.stored.OwnerReferences, fw.owners) {
+		return nil
+	}
+
+	wanted := &v1alpha1.Firewall{TypeMeta: firewallType}
+	wanted.Name, wanted.OwnerReferences = name.Name, fw.owners
+	content, err := unstructuredOf(wanted)
+	if err != nil {
+		return err
+	}
+	return fw.keep(client.Apply(ctx, name.Name, content, metav1.ApplyOptions{FieldManager: source.FieldManager, Force: true}))
+}
+
+func (fw *firewall) keep(content *unstructured.Unstructured, err error) error {
+	if err != nil {
+		return err
+	}
+	content.SetManagedFields(nil)
+	fw.stored = &v1alpha1.Firewall{}
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(content.Object, fw.stored)
+}
+
+func unstructuredOf[T any](object *T) (*unstructured.Unstructured, error) {
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	return &unstructured.Unstructured{Object: content}, err
+}
+
+// writeStatus writes only if something has changed, or to renew a check time that has grown stale.
+func (fw *firewall) writeStatus(ctx context.Context, client dynamic.ResourceInterface) error {
+	next := *fw.stored
+	next.Status.Conditions = slices.Clone(next.Status.Conditions)
+	for _, edit := range fw.edits {
+		edit(&next.Status)
+	}
+
+	was, timeAside := fw.stored.Status, next.Status
+	if was.LastCheckTime != nil && time.Since(was.LastCheckTime.Time) < renewAfter {
+		timeAside.LastCheckTime = was.LastCheckTime
+	}
+	if !equality.Semantic.DeepEqual(timeAside, was) {
+		content, err := unstructuredOf(&next)
+		if err != nil {
+			return err
+		}
+		if err := fw.keep(client.UpdateStatus(ctx, content, metav1.UpdateOptions{FieldManager: source.FieldManager})); err != nil {
+			return err
+		}
+	}
+	fw.edits = nil
+	return nil
+}
+
+// writeEvent makes an Event of its own each time. client-go's recorder would merge or drop those that follow closely.
+func (f *Firewalls) writeEvent(ctx context.Context, about *v1alpha1.Firewall, e corev1.Event) error {
+	e.APIVersion, e.Kind = "v1", "Event"
+	e.GenerateName = about.Name + "-"
+	e.Source.Component = "secgroups-watch"
+	e.InvolvedObject = corev1.ObjectReference{
+		APIVersion: firewallType.APIVersion,
+		Kind:       firewallType.Kind,
+		Namespace:  about.Namespace,
+		Name:       about.Name,
+		UID:        about.UID,
+	}
+	content, err := unstructuredOf(&e)
+	if err != nil {
+		return err
+	}
+	_, err = f.client.Resource(eventResource).Namespace(about.Namespace).Create(ctx, content, metav1.CreateOptions{})
+	return err
+}

@@ -1,0 +1,123 @@
+// Package watch keeps firewalls true all the time. It decides when the engine runs and for which clusters, and tells
+// people what came of it. It never decides a change.
+package watch
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"secgroups.dev/kubectl-secgroups/pkg/access"
+	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
+	"secgroups.dev/kubectl-secgroups/pkg/journal"
+	"secgroups.dev/kubectl-secgroups/pkg/source"
+	"secgroups.dev/kubectl-secgroups/pkg/spec"
+)
+
+// Enforce says what a watcher may write.
+type Enforce string
+
+// The levels.
+const (
+	None   Enforce = "none"
+	Grants Enforce = "grants"
+	All    Enforce = "all"
+)
+
+// Source is where the specs are. source.Selection implements it.
+type Source interface {
+	Follow(ctx context.Context, interval time.Duration, report func(source.Update) (again bool))
+	MarkApplied(context.Context, *spec.Cluster) error
+}
+
+// Watcher runs the engine whenever clusters are due: after an edit, at each interval, and when a grant ends.
+type Watcher struct {
+	Source Source
+	// Engine is copied for each pass, which gets the current policy and record.
+	Engine engine.Engine
+	// Forget drops a login that has failed.
+	Forget func(cloud.Account)
+	// LoadPolicy is called at each interval. After an error, the last good policy stays.
+	LoadPolicy func() (*access.Policy, error)
+	// OpenRecord is called again after the record has been down.
+	OpenRecord func(context.Context) (journal.Store, error)
+	Author     journal.Author
+	Enforce    Enforce
+	CloseWorld bool
+	Interval   time.Duration
+
+	Log     *slog.Logger
+	Metrics *Metrics
+	// Firewalls is nil if there is no API server to show the clusters in.
+	Firewalls *Firewalls
+
+	// mu guards the Engine's policy and record, and all below.
+	mu       sync.Mutex
+	clusters map[key]*cluster
+	// identities holds where each login has been seen to lead.
+	identities map[cloud.Account]cloud.Identity
+	busy       map[lane]bool
+	// problems holds the text of each lasting problem that has been logged.
+	problems map[string]string
+	wake     chan struct{}
+}
+
+const (
+	// passPatience bounds a pass, so that an account that hangs gets its turn again.
+	passPatience = 15 * time.Minute
+	// stopPatience is how long the passes under way may go on after the watcher is told to stop.
+	stopPatience = 20 * time.Second
+)
+
+// Start watches until the context ends, and then lets the passes under way finish.
+func (w *Watcher) Start(ctx context.Context) error {
+	w.clusters = map[key]*cluster{}
+	w.identities = map[cloud.Account]cloud.Identity{}
+	w.busy = map[lane]bool{}
+	w.problems = map[string]string{}
+	w.wake = make(chan struct{}, 1)
+	w.Log.Info("watching", "enforce", w.Enforce, "interval", w.Interval.String())
+
+	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	context.AfterFunc(ctx, func() { time.AfterFunc(stopPatience, cancel) })
+	defer w.Firewalls.start(lingering)()
+
+	var passes sync.WaitGroup
+	defer passes.Wait()
+	go w.Source.Follow(ctx, w.Interval, func(u source.Update) bool { return ctx.Err() == nil && w.update(u) })
+	for ctx.Err() == nil {
+		batches, nextGrant := w.takeDue()
+		for _, b := range batches {
+			passes.Go(func() { w.run(lingering, b) })
+		}
+		select {
+		case <-ctx.Done():
+		case <-w.wake:
+		case <-time.After(nextGrant):
+		}
+	}
+	return nil
+}
+
+func (w *Watcher) wakeUp() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// problem logs a problem when it starts or changes, and when it ends.
+func (w *Watcher) problem(what string, err error) {
+	switch {
+	case err == nil && w.problems[what] != "":
+		delete(w.problems, what)
+		w.Log.Info("recovered", "what", what)
+	case err != nil && w.problems[what] != err.Error():
+		w.problems[what] = err.Error()
+		w.Log.Error("failing", "what", what, "error", err.Error())
+	}
+	w.Metrics.setFailing(what, err != nil)
+}
