@@ -95,7 +95,7 @@ func (d *Driver) listCurrent(ctx context.Context) (all []*cloud.Door, err error)
 }
 
 func (d *Driver) tagCurrent(ctx context.Context, byID map[string]*cloud.Door) error {
-	reply, err := d.elb.DescribeTags(ctx, &elb.DescribeTagsInput{ResourceArns: slices.Sorted(maps.Keys(byID))})
+	reply, err := d.elb.tags(ctx, &elb.DescribeTagsInput{ResourceArns: slices.Sorted(maps.Keys(byID))})
 	if err != nil {
 		return err
 	}
@@ -123,7 +123,7 @@ func (d *Driver) listClassic(ctx context.Context) (all []*cloud.Door, err error)
 }
 
 func (d *Driver) tagClassic(ctx context.Context, byID map[string]*cloud.Door) error {
-	reply, err := d.classic.DescribeTags(ctx, &classic.DescribeTagsInput{LoadBalancerNames: slices.Sorted(maps.Keys(byID))})
+	reply, err := d.classic.tags(ctx, &classic.DescribeTagsInput{LoadBalancerNames: slices.Sorted(maps.Keys(byID))})
 	if err != nil {
 		return err
 	}

@@ -41,10 +41,10 @@ const (
 
 // Driver implements cloud.Driver for one account and region.
 type Driver struct {
-	ec2       *ec2.Client
+	ec2       *ec2Calls
 	sts       *sts.Client
-	elb       *elb.Client
-	classic   *classic.Client
+	elb       currentCalls
+	classic   classicCalls
 	region    string
 	ruleLimit int
 
@@ -68,11 +68,13 @@ func Connect(ctx context.Context, login Login, ruleLimit int) (*Driver, error) {
 		cfg.Credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(cfg), role))
 	}
 	client := ec2.NewFromConfig(cfg, func(o *ec2.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} })
+	current := elb.NewFromConfig(cfg, func(o *elb.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} })
+	old := classic.NewFromConfig(cfg, func(o *classic.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} })
 	return &Driver{
-		ec2:       client,
+		ec2:       callsOf(client),
 		sts:       sts.NewFromConfig(cfg, func(o *sts.Options) { o.Retryer = aws.NopRetryer{} }),
-		elb:       elb.NewFromConfig(cfg, func(o *elb.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} }),
-		classic:   classic.NewFromConfig(cfg, func(o *classic.Options) { o.Retryer = renewing{o.Retryer, cfg.Credentials} }),
+		elb:       currentCalls{current.DescribeLoadBalancers, current.DescribeTags},
+		classic:   classicCalls{old.DescribeLoadBalancers, old.DescribeTags},
 		region:    cfg.Region,
 		ruleLimit: cmp.Or(ruleLimit, DefaultRuleLimit),
 		lists:     map[string]prefixList{},
@@ -139,7 +141,7 @@ func (d *Driver) authorize(ctx context.Context, batch plan.Step) error {
 	if tags := wireTags(batch.Changes[0].After.Tags); len(tags) > 0 {
 		in.TagSpecifications = []types.TagSpecification{{ResourceType: types.ResourceTypeSecurityGroupRule, Tags: tags}}
 	}
-	_, err := d.ec2.AuthorizeSecurityGroupIngress(ctx, in)
+	_, err := d.ec2.authorize(ctx, in)
 	return err
 }
 
@@ -148,7 +150,7 @@ func (d *Driver) describe(ctx context.Context, batch plan.Step) error {
 	for _, c := range batch.Changes {
 		in.IpPermissions = append(in.IpPermissions, permission(c.After))
 	}
-	_, err := d.ec2.UpdateSecurityGroupRuleDescriptionsIngress(ctx, in)
+	_, err := d.ec2.describe(ctx, in)
 	return err
 }
 
@@ -157,7 +159,7 @@ func (d *Driver) revoke(ctx context.Context, batch plan.Step) error {
 	for _, c := range batch.Changes {
 		in.SecurityGroupRuleIds = append(in.SecurityGroupRuleIds, c.Before.ID)
 	}
-	_, err := d.ec2.RevokeSecurityGroupIngress(ctx, in)
+	_, err := d.ec2.revoke(ctx, in)
 	return err
 }
 
