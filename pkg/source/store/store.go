@@ -24,8 +24,12 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kops"
 )
 
-// maxReads bounds the clusters that are read at once.
-const maxReads = 32
+const (
+	// maxReads bounds the clusters that are read at once.
+	maxReads = 32
+	// maxGroupReads bounds the InstanceGroups that are read at once, over all clusters.
+	maxGroupReads = 128
+)
 
 // Store is an open state store. We list only the folders that hold specs: etcd's backups live in the same bucket.
 type Store struct {
@@ -33,6 +37,8 @@ type Store struct {
 	url    string
 	// cache is nil unless copies are kept.
 	cache *bucket.Cached
+	// groupReads holds a token for each InstanceGroup that is being read.
+	groupReads chan struct{}
 }
 
 // Open opens a store by its URL or path.
@@ -40,7 +46,7 @@ func Open(ctx context.Context, url string, options remote.Options) (*Store, erro
 	if err := CheckURL(url); err != nil {
 		return nil, err
 	}
-	s := &Store{url: strings.TrimSuffix(url, "/")}
+	s := &Store{url: strings.TrimSuffix(url, "/"), groupReads: make(chan struct{}, maxGroupReads)}
 	var err error
 	if s.bucket, err = openBucket(ctx, s.url, options); err != nil {
 		return nil, fmt.Errorf("opening state store %s: %w", s.url, err)
@@ -230,9 +236,10 @@ func (s *Store) readInstanceGroups(ctx context.Context, name string) ([]*documen
 	files = slices.DeleteFunc(files, func(file string) bool { return file == "" || strings.HasSuffix(file, "/") })
 	groups := make([]*document.Object, len(files))
 	var g errgroup.Group
-	g.SetLimit(4)
 	for i, file := range files {
+		s.groupReads <- struct{}{}
 		g.Go(func() (err error) {
+			defer func() { <-s.groupReads }()
 			if groups[i], err = s.readObject(ctx, folder+file, kops.InstanceGroupResource); err == nil {
 				// In a store the folder decides whose it is.
 				groups[i].Metadata.Labels = map[string]document.Text{kops.ClusterLabel: document.Text(name)}
