@@ -72,6 +72,7 @@ func TestPatterns(t *testing.T) {
 		{"prod", "prod", true}, {"prod", "prod2", false}, {"prod*", "prod", true}, {"prod*", "my-prod", false},
 		{"*.example.com", "a.b.example.com", true}, {"*.example.com", "example.com", false},
 		{"*prod*", "my-prod-1", true}, {"p[0-9]-eu", "p1-eu", true}, {"p?", "p12", false}, {"*", "any", true},
+		{"Prod*", "prod-1", true}, {"prod*", "Prod-1", true}, {"*.COM", "a.com", true}, {"Prod*", "dev", false},
 	} {
 		p := parse(t, `  rules: [{clusters: ["`+c.glob+`"], account: a}]`)
 		if p.For(c.name).HasAccount() != c.want || p.For("", c.name).HasAccount() != c.want {

@@ -7,7 +7,7 @@ import (
 )
 
 // index finds the rules that match a name without trying every pattern. It files each pattern under the plain text
-// that it starts with or ends with, whichever is longer.
+// that it starts with or ends with, whichever is longer. Case does not count.
 type index struct {
 	byStart, byEnd map[string][]pattern
 	// always holds the rules that have no patterns, and so match every cluster.
@@ -31,6 +31,7 @@ func (x *index) add(rule int, globs []string) {
 	}
 
 	for _, glob := range globs {
+		glob = strings.ToLower(glob)
 		start := glob
 		if first := strings.IndexAny(glob, wildcards); first >= 0 {
 			start = glob[:first]
@@ -51,6 +52,7 @@ func (x *index) matching(names []string) []int {
 		if name == "" {
 			continue
 		}
+		name = strings.ToLower(name)
 		for cut := range len(name) + 1 {
 			rules = appendMatches(rules, x.byStart[name[:cut]], name)
 			rules = appendMatches(rules, x.byEnd[name[cut:]], name)
