@@ -48,6 +48,48 @@ func TestPolicyStopsOnlyAdditions(t *testing.T) {
 	})
 }
 
+func TestPolicyKeepsNoHoleOpen(t *testing.T) {
+	eachWorld(t, func(t *testing.T, m worldMaker) {
+		w := m.start(t, both(anyone))
+		policy := w.policy(within("office"))
+		forbidden := w.spec(both(outsider))
+
+		w.onSpec("sync", forbidden, policy).exits(2).endsIn("refused").omits("old rules stay", `"guard": "lockout"`)
+		w.matches(both())
+		for _, p := range w.api {
+			if p.traffic == "listener" && len(sources(w.state(), p.target, p.traffic)) == 0 {
+				t.Errorf("%v is empty, and so admits everyone", p)
+			}
+		}
+
+		t.Log("a second sync has nothing to write, and gives each reason once")
+		unchanged(t, w.proxy, func() {
+			output := w.run(2, "sync", "-f", w.write("cluster.yaml", forbidden), "--yes", policy).output()
+			warnings := strings.Count(output, "it is not added [policy]")
+			equal(t, "once each", warnings > 0 && strings.Count(output, "it is not added") == warnings, true)
+		})
+	})
+}
+
+func TestPolicyFindsASetsAPI(t *testing.T) {
+	t.Parallel()
+	o := newOpenStack(t)
+	policy := o.policy(within("office"))
+	from := func(source string) string {
+		rules := "[{protocol: tcp, ports: 443, from: [" + source + "]}]"
+		return setSpec("prod", lists{api: []string{office}}, "  groups: [{name: front, rules: "+rules+"}]\n")
+	}
+	o.sync(0, from("kubernetesAPIAccess"), policy)
+
+	o.onSpec("check", from(outsider), policy).exits(1).says("opens the API beyond the policy")
+	o.sync(2, from(outsider), policy).says("it is not added")
+	o.admits("prod_front", "tcp/443", office)
+
+	t.Log("with no policy the port is the author's, and the API is not called closed")
+	o.sync(0, from(outsider))
+	o.run(1, "audit", "-f", "cluster.yaml", policy).says("opens the API beyond the policy", "SSH, node ports")
+}
+
 func TestPolicyPinsTheAccount(t *testing.T) {
 	eachWorld(t, func(t *testing.T, m worldMaker) {
 		w := m.start(t, both(office))

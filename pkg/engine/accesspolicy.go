@@ -51,15 +51,13 @@ func (j *job) policyRefusals() []policy.Refusal {
 	if err := j.terms.CheckAccount(j.identity.ID); err != nil {
 		return []policy.Refusal{{Guard: policy.GuardPolicy, Message: err.Error()}}
 	}
-	if !j.plan.Empty() {
+	if !j.plan.Empty() || len(j.forbidden) == 0 {
 		return nil
 	}
 
-	var refusals []policy.Refusal
-	for _, f := range j.forbidden {
-		refusals = append(refusals, policy.Refusal{Guard: policy.GuardPolicy, Message: f.Text()})
-	}
-	return refusals
+	// Each addition has a finding, which is shown beside the refusal.
+	message := "the policy forbids some additions, which are left out; each has a policy finding"
+	return []policy.Refusal{{Guard: policy.GuardPolicy, Message: message}}
 }
 
 // findings judges the firewall as it will be after the job's plan.

@@ -210,23 +210,29 @@ func (p Plan) OnlyGrants(keep func(Change) bool) Plan {
 		if e.Delete != "" {
 			e.After = e.Before
 		}
-		if e.Target.EmptyIsOpen && len(e.After.Rules) == 0 {
-			closing := closingRule(e.Target)
-			e.change(Change{Kind: AddRule, After: &closing, Reason: closing.Origin.Reason, Grant: EndsGrant})
-			e.After = e.Target.With([]rule.Rule{closing})
-		}
+		e.CloseIfEmpty(EndsGrant)
 	}
 	return p
 }
 
-// Grants returns the grants that admit someone once the plan is carried out, each once. In a group that another
-// cluster may need the rule in, one can outlast its time.
+// CloseIfEmpty adds the rule that closes a target which would admit everyone, now that changes have been left out.
+func (e *Edit) CloseIfEmpty(part GrantPart) {
+	if e.Target.EmptyIsOpen && len(e.After.Rules) == 0 {
+		closing := closingRule(e.Target)
+		e.change(Change{Kind: AddRule, After: &closing, Reason: closing.Origin.Reason, Grant: part})
+		e.After = e.Target.With([]rule.Rule{closing})
+	}
+}
+
+// Grants returns the grants that admit someone once the plan is carried out, each once. One can outlast its time: in a
+// group that another cluster may need the rule in, or under a plan that is only about other grants.
 func (p Plan) Grants() []Grant {
 	var all []Grant
 	for i := range p {
 		for k := range p[i].After.Rules {
 			r := &p[i].After.Rules[k]
-			if g, ok := GrantOf(r); ok && (r.Status == rule.Granted || r.Status == rule.Wanted || r.Status == rule.Shared) {
+			stays := r.Status == rule.Granted || r.Status == rule.Wanted || r.Status == rule.Shared
+			if g, ok := GrantOf(r); ok && (stays || r.Origin.EndedGrant) {
 				all = append(all, g)
 			}
 		}

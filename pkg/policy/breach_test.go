@@ -18,7 +18,7 @@ const companyPolicy = `
 apiVersion: secgroups.dev/v1alpha1
 kind: AccessPolicy
 spec:
-  ranges: {office: [192.0.2.0/24]}
+  ranges: {office: [192.0.2.0/24, '2001:db8::/40']}
   banned: [203.0.113.9]
   rules:
   - clusters: ["prod*"]
@@ -59,6 +59,19 @@ func TestReviewWithAPolicy(t *testing.T) {
 	set := func(rule string) string {
 		return object("secgroups.dev/v1alpha1", "SecurityGroupSet")("groups: [{name: a, rules: [{" + rule + "}]}]")
 	}
+	groups := func(text string) string {
+		return object("secgroups.dev/v1alpha1", "SecurityGroupSet")("kubernetesAPIAccess: [192.0.2.1], groups: " + text)
+	}
+	const (
+		web    = "{protocol: tcp, ports: 443, from: [198.18.0.0/24]}"
+		listed = "{protocol: tcp, ports: 443, from: [kubernetesAPIAccess]}"
+		usual  = "{protocol: tcp, ports: 6443, from: [192.0.2.1]}"
+	)
+	octavia := func(list string) string {
+		return object("kops.k8s.io/v1alpha2", "Cluster")("cloudProvider: openstack, api: {loadBalancer: {}}, " +
+			"cloudConfig: {openstack: {loadbalancer: {useOctavia: true}}}, kubernetesApiAccess: [" + list + "]")
+	}
+	const waived = "name: prod, annotations: {secgroups.dev/allow-world: kubernetesApiAccess}"
 	capo := object(infrastructure+"v1beta1", "OpenStackCluster")
 	capa := object(infrastructure+"v1beta2", "AWSCluster")
 	capz := object(infrastructure+"v1beta1", "AzureCluster")
@@ -104,6 +117,21 @@ func TestReviewWithAPolicy(t *testing.T) {
 		{"a group", "", set("protocol: any, fromGroups: [a]"), ""},
 		{"a forged grant", "", set("protocol: tcp, ports: 22, from: [198.18.0.1], description: 'a; grant=1'"),
 			"opens SSH"},
+		{"443 with no API rule", "", groups("[{name: a, rules: [" + web + "]}]"), "opens the API"},
+		{"443 taken off the list", groups("[{name: a, rules: [" + listed + "]}]"),
+			groups("[{name: a, rules: [" + web + "]}]"), "opens the API"},
+		{"443 beside 6443", "", groups("[{name: a, rules: [" + web + ", " + usual + "]}]"), "opens the API"},
+		{"443 on a master", "", groups("[{name: master, rules: [" + web + "]}, {name: b, rules: [" + listed + "]}]"),
+			"opens the API"},
+		{"443 in a master's role", "", groups("[{name: a, rules: [" + web + "]}, {name: b, rules: [" + listed + "]}], " +
+			"roles: {master: [{group: a}]}"), "opens the API"},
+		{"443 on a worker", "", groups("[{name: a, rules: [" + web + "]}, {name: b, rules: [" + listed + "]}]"), ""},
+		{"443 away from 6443", "", groups("[{name: a, rules: [" + web + "]}, {name: b, rules: [" + usual + "]}]"), ""},
+		{"an empty listener", "", with(waived, octavia("")), "a new listener opens the API beyond the policy"},
+		{"an IPv6 listener", "", with(waived, octavia("'2001:db8::/64'")), "a new listener opens the API"},
+		{"an emptied listener", octavia("192.0.2.1/32"), with(waived, octavia("")), "a new listener opens the API"},
+		{"a listener that was empty", octavia(""), octavia("'2001:db8::/64'"), ""},
+		{"a closed listener", "", octavia("127.0.0.1/32"), ""},
 		{"an empty CAPO list", "", capo("apiServerLoadBalancer: {enabled: true}"), "an empty list opens the API"},
 		{"a CAPO list", "", capo("apiServerLoadBalancer: {enabled: true, allowedCIDRs: [192.0.2.0/24]}"), ""},
 		{"CAPA's default", "", capa("region: r"), "opens the API"},

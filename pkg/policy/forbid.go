@@ -11,8 +11,8 @@ import (
 )
 
 // Forbid takes out of a plan the additions that a policy forbids, and returns the rest with a finding for each. The
-// removals stay in, so that the policy keeps no hole open, unless they would leave a port with no entry at all.
-// The cluster is nil for a plan that comes from no spec.
+// removals stay in, so that the policy keeps no hole open. Only old entries that are no holes stay, where no one would
+// get in without them. The cluster is nil for a plan that comes from no spec.
 func Forbid(terms access.Terms, c *spec.Cluster, p plan.Plan) (plan.Plan, []finding.Finding) {
 	if !terms.LimitsSources() || p.Empty() {
 		return p, nil
@@ -26,14 +26,10 @@ func Forbid(terms access.Terms, c *spec.Cluster, p plan.Plan) (plan.Plan, []find
 	p = slices.Clone(p)
 	var findings []finding.Finding
 	for i := range p {
-		// Leaving out the change of a Deny can let another source through, so the rest is judged again.
-		for found := newBreaches(terms, &p[i]); len(found) > 0; found = newBreaches(terms, &p[i]) {
-			var held bool
-			p[i], held = keepOpen(withoutBreaches(p[i], found), found, isEntry)
-			for _, b := range found {
-				findings = append(findings, notWritten(b, held))
-			}
-		}
+		claim := p[i].Claim
+		p[i].Claim = withSuspectedAPI(c, claim)
+		findings = append(findings, forbidIn(terms, &p[i], isEntry)...)
+		p[i].Claim = claim
 	}
 
 	if c != nil {
@@ -42,12 +38,37 @@ func Forbid(terms access.Terms, c *spec.Cluster, p plan.Plan) (plan.Plan, []find
 	return p, finding.Sorted(findings)
 }
 
+// forbidIn is Forbid for one target.
+func forbidIn(terms access.Terms, e *plan.Edit, isEntry func(rule.Permit) bool) []finding.Finding {
+	found := newBreaches(terms, e)
+	if len(found) == 0 {
+		return nil
+	}
+	planned := e.Changes
+	holes := holesOf(terms, e)
+	holes.leaveUndefended(e, found)
+
+	// Leaving out the change of a Deny can let another source through, so the rest is judged again.
+	var findings []finding.Finding
+	for ; len(found) > 0; found = newBreaches(terms, e) {
+		var held bool
+		*e, held = keepOpen(withoutBreaches(*e, found), found, holes, isEntry)
+		for _, b := range found {
+			findings = append(findings, notWritten(b, held))
+		}
+	}
+
+	holes.closeIn(e, planned)
+	e.CloseIfEmpty(plan.NoGrant)
+	return findings
+}
+
 func notWritten(b breach, held bool) finding.Finding {
 	f := b.finding()
 	f.ID = finding.Policy
 	f.Message += "; it is not added"
 	if held {
-		f.Message += ", and the old rules stay, since no one would get in without them"
+		f.Message += ", and old rules stay, since no one would get in without them"
 	}
 	return f
 }
@@ -163,30 +184,4 @@ func accompanies(r *rule.Rule, sources map[rule.Source]bool) bool {
 
 func without(e plan.Edit, drop func(plan.Change) bool) plan.Edit {
 	return plan.Plan{e}.Without(drop)[0]
-}
-
-// keepOpen leaves a port as it is if all that was to replace its entries is forbidden. Removing them would lock
-// everyone out, or on a listener, whose empty list admits everyone, let everyone in. It reports whether it kept a rule.
-func keepOpen(e plan.Edit, found []breach, isEntry func(rule.Permit) bool) (plan.Edit, bool) {
-	var shut []rule.Traffic
-	seen := map[plan.Port]bool{}
-	for _, b := range found {
-		if !seen[b.port] && !e.After.Admits(b.port.Traffic, b.port.Host, isEntry) {
-			shut = append(shut, b.port.Traffic)
-		}
-		seen[b.port] = true
-	}
-
-	held := map[rule.Source]bool{}
-	e = without(e, func(c plan.Change) bool {
-		// The first range of an empty listener shuts everyone else out, just as a removal would.
-		takesAway := c.Before != nil || e.Target.EmptyIsOpen
-		drop := takesAway && c.Grant != plan.EndsGrant && !c.Rule().Egress && slices.ContainsFunc(shut, c.Rule().Matches)
-		if drop {
-			held[c.Rule().Source().Key()] = true
-		}
-		return drop
-	})
-	e = without(e, func(c plan.Change) bool { return c.Kind == plan.RemoveRule && accompanies(c.Before, held) })
-	return e, len(held) > 0
 }

@@ -27,6 +27,14 @@ func TestForbid(t *testing.T) {
 	}
 	lists := map[string]rule.Set{"pl-in": rule.LiveSet("192.0.2.0/25"), "pl-out": rule.LiveSet("198.18.0.0/24")}
 	office, outside, everyone := from("192.0.2.0/24"), from("198.18.0.0/24"), from("0.0.0.0/0")
+	old6, new6, outside6 := from("2001:db8:1::/64"), from("2001:db8:2::/64"), from("3fff::/64")
+	named := func(parts ...rule.Rule) rule.Rule {
+		r := rule.Rule{Traffic: rule.TCPPort(22), Name: "ssh", Priority: 300}
+		for _, part := range parts {
+			r.Sources = append(r.Sources, part.Source())
+		}
+		return r
+	}
 	deny, allow := outside, outside
 	deny.Deny, deny.Name, deny.Priority = true, "deny", 100
 	allow.Name, allow.Priority = "allow", 200
@@ -44,6 +52,16 @@ func TestForbid(t *testing.T) {
 	}{
 		{"closes a hole", rules{everyone}, rules{office, outside}, "+192.0.2.0/24 -0.0.0.0/0", 1},
 		{"keeps the last entry", rules{office}, rules{outside}, "", 1},
+		{"keeps no hole", rules{everyone}, rules{outside}, "-0.0.0.0/0", 1},
+		{"keeps only what is within", rules{everyone, office}, rules{outside}, "-0.0.0.0/0", 1},
+		{"keeps a breach that the spec widens", rules{outside}, rules{from("198.18.0.0/16")}, "", 1},
+		{"keeps a list that was not read", rules{list("pl-unread")}, rules{outside}, "", 1},
+		{"removes a named hole", rules{named(everyone)}, rules{named(outside)}, "-0.0.0.0/0", 1},
+		{"cuts a hole out of a rule", rules{named(office, everyone)}, rules{named(outside)}, "~192.0.2.0/24", 1},
+		{"keeps the last IPv4 entry", rules{office, old6}, rules{outside, new6}, "+2001:db8:2::/64 -2001:db8:1::/64", 1},
+		{"keeps the last IPv6 entry", rules{old6}, rules{office, outside6}, "+192.0.2.0/24", 1},
+		{"keeps the last entry of another family", rules{office}, rules{outside6}, "", 1},
+		{"lets a family go", rules{office}, rules{new6, outside6}, "+2001:db8:2::/64 -192.0.2.0/24", 1},
 		{"leaves an old breach alone", rules{outside}, rules{outside, office}, "+192.0.2.0/24", 0},
 		{"lets a grant past within", nil, rules{granted(outside)}, "+198.18.0.0/24", 0},
 		{"holds a grant to the ban", nil, rules{granted(from("203.0.113.9/32"))}, "", 1},

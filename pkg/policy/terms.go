@@ -37,14 +37,14 @@ func (e *edit) breaches(p *access.Policy) []finding.Finding {
 		return findings
 	}
 
-	for i := range e.targets {
-		t := &e.targets[i]
-		was := e.oldClaims[t.Target.Name]
-		switch {
-		case old == nil || was == nil:
+	findings = append(findings, added(creationBreaches(terms, c), creationBreaches(terms, old))...)
+	for _, t := range e.targets {
+		t.Claim = withSuspectedAPI(c, t.Claim)
+		oldClaim := e.oldClaims[t.Target.Name]
+		if old == nil || oldClaim == nil {
 			findings = append(findings, breachFindings(terms, &t.Claim, t.After)...)
-		case !unchanged(t, was):
-			findings = append(findings, addedBreaches(terms, t, was)...)
+		} else if was := withSuspectedAPI(old, *oldClaim); !unchanged(&t, &was) {
+			findings = append(findings, addedBreaches(terms, &t, &was)...)
 		}
 	}
 	if e.budget.Spent() {
@@ -148,6 +148,13 @@ func Breaches(terms access.Terms, c *spec.Cluster, v View) []finding.Finding {
 	var findings []finding.Finding
 	for _, door := range v.doors() {
 		findings = append(findings, breachFindings(terms, &door.Claim, door.After)...)
+	}
+	_, suspects := suspectedAPI(c)
+	for _, e := range v.Plan {
+		if suspects[e.Target.Name] { // A door does not have the suspected port.
+			claim := withSuspectedAPI(c, e.Claim)
+			findings = append(findings, breachFindings(terms, &claim, e.After)...)
+		}
 	}
 	for i := range findings {
 		findings[i].Open = findings[i].ID == finding.Policy

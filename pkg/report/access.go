@@ -52,6 +52,8 @@ type Evidence struct {
 
 	// ofRanges means that only some ranges were asked about.
 	ofRanges bool
+	// apiUncertain means that the API may be behind a port that no list guards.
+	apiUncertain bool
 }
 
 // Audit fills in who gets into a cluster, or with ranges, how those do.
@@ -65,6 +67,7 @@ func (c *Cluster) Audit(in engine.Inspection, from []netip.Prefix) {
 		return
 	}
 
+	c.Evidence.apiUncertain = policy.APIIsUncertain(in.Cluster)
 	ways := policy.WaysIn(in.View)
 	if from != nil {
 		c.Evidence.ofRanges = true

@@ -206,7 +206,7 @@ func (c *Cluster) whoReaches(list plan.List) string {
 		}
 	}
 
-	complete := c.NotInspected() == nil
+	complete := c.NotInspected() == nil && (list != plan.API || !c.Evidence.apiUncertain)
 	switch {
 	case sources == nil && complete:
 		return "<none>"

@@ -50,6 +50,8 @@ type set struct {
 	// roles holds the groups of each role whose features are on.
 	roles map[string][]*group
 	rules int
+	// apiSuspects holds the names of the groups whose TCP 443 a policy takes for the API.
+	apiSuspects map[string]bool
 	// peers holds the input's sets for this cloud, this one included.
 	peers *peers
 }
@@ -155,6 +157,7 @@ func (s *set) read() error {
 	}
 	s.readRoles(parts)
 	s.finish()
+	s.apiSuspects = s.findAPISuspects()
 	return nil
 }
 

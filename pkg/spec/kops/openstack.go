@@ -49,9 +49,27 @@ func (c *openStack) droppedEntries() []finding.Finding {
 	return findings
 }
 
+func (c *openStack) createsOpenListener() bool {
+	return c.octavia && !c.ovn && len(c.api.only(rule.IPv4).entries) == 0
+}
+
+// CreatesOpen returns the listener that kOps would create for a list with no IPv4 entry, or nil if the list has one.
+func (c *openStack) CreatesOpen() *plan.Claim {
+	if !c.createsOpenListener() {
+		return nil
+	}
+	open := rule.Allow(https, rule.Source{Kind: rule.Anyone})
+	open.Origin = rule.Origin{Field: c.api.field, Implied: "with no IPv4 range, not even 127.0.0.1/32, a new listener"}
+	return &plan.Claim{
+		Target:  octavia.New(c.listenerRef(), https.Ports.From),
+		Desired: []rule.Rule{open},
+		Watched: []plan.Port{{Traffic: https, List: plan.API, Field: c.api.field}},
+	}
+}
+
 // Predict reports that kOps gives a new cluster with no IPv4 entry a listener that is open to everyone.
 func (c *openStack) Predict(before spec.Baseline) ([]*rule.Target, []finding.Finding) {
-	if before.Targets != nil || !c.octavia || c.ovn || len(c.api.only(rule.IPv4).entries) > 0 {
+	if before.Targets != nil || !c.createsOpenListener() {
 		return before.Targets, nil
 	}
 	return nil, []finding.Finding{{ID: finding.WorldOpen, Field: c.api.field,
