@@ -121,6 +121,32 @@ func TestGrantsAndGuards(t *testing.T) {
 	o.refuses(closed).says("would let no one reach SSH")
 }
 
+func TestGrantsThatOverlapOrComeBack(t *testing.T) {
+	t.Parallel()
+	o := newOpenStack(t)
+	o.addKopsGroups(prod)
+	o.sync(0, public(both(office)))
+	const street = "203.0.113.0/24"
+	revoke := func(u *user, code int, from string, flags ...string) *result {
+		return u.run(code, append([]string{"revoke", "--yes", "-f", "cluster.yaml", "--from", from}, flags...)...)
+	}
+	o.grant(0, "--from", street, "--to", "ssh")
+
+	revoke(o.user, 2, hotel).says("revoke that with --from " + street + " --to ssh")
+	o.admits(nodes, "tcp/22", office, street)
+	revoke(o.user, 2, "203.0.0.0/16", "--dry-run").says("the grant for " + street)
+	revoke(o.user, 0, hotel, "--to", "api")
+
+	t.Log("a grant that is out of bounds has not ended, and still admits its range")
+	strict := o.with("SECGROUPS_POLICY=" + o.write("policy.yaml", accessPolicy("grants: {max: 10s}")))
+	strict.run(0, "grants", "-f", "cluster.yaml").says("not valid").omits("ended")
+	revoke(strict, 2, hotel).says("the grant for " + street)
+
+	revoke(o.user, 0, street)
+	o.run(0, "undo", "--yes").says("restored: granted until").omits("The spec is unchanged")
+	o.admits(nodes, "tcp/22", office, street)
+}
+
 func TestGrantStopsAtAnAzureDeny(t *testing.T) {
 	t.Parallel()
 	w := capzWorld.start(t, both(office))

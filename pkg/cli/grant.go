@@ -71,8 +71,8 @@ func newRevoke(s streams) *cobra.Command {
 		Short: "End a grant now",
 		Long: `Removes the grants of an address, and nothing else. A source that the spec lists stays.
 
-Exits with 0 when the address has no such grant any more, 2 on an error or a refusal, and 3 if that could not be
-verified or the cluster is report-only.`,
+Exits with 0 when no grant admits the address any more, 2 on an error, a refusal or a grant for another range that
+still admits it, and 3 if that could not be verified or the cluster is report-only.`,
 		Example: `  kubectl secgroups revoke prod.example.com --from 203.0.113.9`,
 		RunE:    func(cmd *cobra.Command, names []string) error { return o.runRevoke(cmd, names) },
 	}
@@ -146,6 +146,9 @@ func (o *grantOptions) runRevoke(cmd *cobra.Command, names []string) error {
 	err = o.run(cmd, names, engine.Grants{Revoke: grants})
 	if err == nil && !o.dryRun {
 		err = o.sayWhatIsLeft(grants)
+	}
+	if err == nil {
+		err = o.overlappingGrants(grants)
 	}
 	return o.finish(err, o.exitCode())
 }
@@ -246,4 +249,22 @@ func (o *grantOptions) sayWhatIsLeft(asked []plan.Grant) error {
 			strings.Join(o.from, " or "))
 	}
 	return nil
+}
+
+// overlappingGrants returns an error for each grant of another range that still admits some of what was to be revoked.
+func (o *grantOptions) overlappingGrants(asked []plan.Grant) error {
+	var errs []error
+	for _, c := range o.result.Clusters {
+		for _, g := range c.Grants {
+			at := slices.IndexFunc(asked, func(want plan.Grant) bool {
+				return want.List == g.List && want.Source.Overlaps(g.Source)
+			})
+			if at >= 0 && !slices.ContainsFunc(asked, g.For) {
+				errs = append(errs, fmt.Errorf("%s: %s still reaches %s through the grant for %s; "+
+					"revoke that with --from %[4]s --to %s",
+					c.FullName(), asked[at].Source, g.List.Service(), g.Source, g.List.Short()))
+			}
+		}
+	}
+	return errors.Join(errs...)
 }

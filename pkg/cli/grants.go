@@ -56,8 +56,12 @@ func (o *inspectOptions) runGrants(ctx context.Context, names []string) error {
 func (o *inspectOptions) showGrants(result *report.Result) {
 	result.GrantsTable(o.Out, time.Now())
 	for _, c := range result.Clusters {
-		if slices.ContainsFunc(c.Grants, func(g report.Grant) bool { return g.Ended }) {
+		if slices.ContainsFunc(c.Grants, func(g report.Grant) bool { return g.Ended && !g.Invalid }) {
 			warn(o.streams, "%sa grant that has ended is still open; run sync or revoke", about(result, c))
+		}
+		if slices.ContainsFunc(c.Grants, func(g report.Grant) bool { return g.Invalid }) {
+			warn(o.streams, "%sa grant that is not valid is still open; diff says why, and sync or revoke removes it",
+				about(result, c))
 		}
 	}
 	read := len(result.Clusters) - len(result.Where(hasError))

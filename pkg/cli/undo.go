@@ -136,7 +136,8 @@ func (o *undoOptions) run(cmd *cobra.Command) error {
 	default:
 		_, err = o.ask(ctx, o.record.author())
 	}
-	if err == nil && slices.Contains(o.states(), engine.InSync) {
+	ofSync := slices.ContainsFunc(selection.Runs, func(run *journal.Run) bool { return run.Command == journal.Sync })
+	if err == nil && ofSync && slices.Contains(o.states(), engine.InSync) {
 		report.Line(o.ErrOut, "The spec is unchanged: fix it, or the next sync or installer run will redo this.")
 	}
 	return o.finish(err, syncExits.of(o.states()))

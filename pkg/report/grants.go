@@ -14,22 +14,36 @@ type Grant struct {
 	plan.Grant
 	// Ended means that the grant no longer holds, and its rules are still there.
 	Ended bool `json:"ended,omitzero"`
+	// Invalid means that it does not hold because it is out of bounds, although its time may not be up.
+	Invalid bool `json:"invalid,omitzero"`
 }
 
 // AddEndedGrants adds the grants whose rules a sync would remove.
 func (c *Cluster) AddEndedGrants(changes []plan.Change) {
 	var ended []plan.Grant
+	invalid := map[plan.Grant]bool{}
 	for _, change := range changes {
 		if change.Grant != plan.EndsGrant || change.Kind != plan.RemoveRule {
 			continue
 		}
 		if g, ok := plan.GrantOf(change.Before); ok {
 			ended = append(ended, g)
+			invalid[g] = invalid[g] || change.Before.Origin.InvalidGrant
 		}
 	}
 	for _, g := range plan.DistinctGrants(ended) {
-		c.Grants = append(c.Grants, Grant{g, true})
+		c.Grants = append(c.Grants, Grant{Grant: g, Ended: true, Invalid: invalid[g]})
 	}
+}
+
+// reasonWithGrant returns a change's reason. That of an undo which puts a grant back also says when the grant ends.
+func reasonWithGrant(c plan.Change) string {
+	if c.After != nil && c.Grant == plan.NoGrant && c.After.Origin.Field == "" {
+		if g, ok := plan.GrantOf(c.After); ok {
+			return "restored: " + g.String()
+		}
+	}
+	return c.Reason
 }
 
 // Text says who reaches what, and until when.
@@ -43,7 +57,10 @@ func (r *Result) GrantsTable(w io.Writer, now time.Time) {
 	for _, c := range r.Clusters {
 		for _, g := range c.Grants {
 			left := plan.Duration(g.Until.Sub(now))
-			if g.Ended || !g.Until.After(now) {
+			switch {
+			case g.Invalid:
+				left = "not valid"
+			case g.Ended || !g.Until.After(now):
 				left = "ended"
 			}
 			until := g.Until.UTC().Format(time.RFC3339)

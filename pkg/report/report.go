@@ -174,7 +174,7 @@ func NewRule(r *rule.Rule) Rule {
 }
 
 func newChange(c plan.Change, p *access.Policy) Change {
-	out := Change{Action: c.Kind.Action(), Target: c.Target.Name, TargetKind: c.Target.Kind, Reason: c.Reason}
+	out := Change{Action: c.Kind.Action(), Target: c.Target.Name, TargetKind: c.Target.Kind, Reason: reasonWithGrant(c)}
 	if !c.Kind.OfRule() {
 		out.ID, out.Description = c.Target.ID, c.Description
 		return out
