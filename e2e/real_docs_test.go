@@ -17,7 +17,7 @@ var (
 	testName  = regexp.MustCompile("`((?:Test|Fuzz|Benchmark)\\w+)")
 )
 
-// TestDocs runs the manual's commands, checks its specs, and follows its links.
+// TestDocs runs the manual's commands, checks its specs, and follows its links. TestHowTo runs the how-tos.
 func TestDocs(t *testing.T) {
 	t.Parallel()
 	o := newOpenStack(t)
@@ -51,17 +51,19 @@ func TestDocs(t *testing.T) {
 						watch.passes(1)
 						watch.stop()
 					} else if strings.HasPrefix(strings.TrimSpace(line), "kubectl secgroups") {
-						if r := u.start("sh", "-c", line).wait(); r.code > 1 || r.code == 1 && r.stderr.Len() > 0 {
+						if r := u.runExample(line); r.code > 1 || r.code == 1 && r.stderr.Len() > 0 {
 							t.Errorf("%s: exit code %d: %s", page, r.code, r)
 						}
 						commands++
 					}
 				}
+			case language == "yaml" && strings.Contains(body, "\nkind: AccessPolicy\n"):
+				u.run(0, "check", "-f", "cluster.yaml", "--policy", u.write("policy.yaml", body))
 			case language == "yaml" && strings.HasPrefix(body, "apiVersion"):
 				u.typing(body).run(0, "check", "-f", "-")
 			case language == "json":
 				equal(t, page+" has valid JSON", json.Valid([]byte(body)), true)
-			case strings.HasPrefix(body, "$ kubectl secgroups sync"):
+			case language == "text" && strings.HasPrefix(body, "$ kubectl secgroups sync"):
 				u.run(0, "demo").says(body)
 			}
 		}
@@ -81,6 +83,18 @@ func TestDocs(t *testing.T) {
 		}
 	}
 	equal(t, "many commands were found", commands > 20, true)
+}
+
+// runExample runs a command of the manual. There is no terminal, so a grant that would ask is only planned. Grants go
+// on a record of their own, or the manual's undo would ask to reverse them.
+func (u *user) runExample(line string) *result {
+	if strings.Contains(line, "secgroups grant ") || strings.Contains(line, "secgroups revoke ") {
+		u = u.with("XDG_STATE_HOME=" + u.t.TempDir())
+	}
+	if !strings.Contains(line, "--yes") {
+		line = strings.Replace(line, "secgroups grant ", "secgroups grant --dry-run ", 1)
+	}
+	return u.start("sh", "-c", line).wait()
 }
 
 // cert-manager does not run here, so its two objects are left out, and the test supplies the certificate.
