@@ -54,7 +54,8 @@ func TestPolicyKeepsNoHoleOpen(t *testing.T) {
 		policy := w.policy(within("office"))
 		forbidden := w.spec(both(outsider))
 
-		w.onSpec("sync", forbidden, policy).exits(2).endsIn("refused").omits("old rules stay", `"guard": "lockout"`)
+		unchanged(t, w.proxy, func() { w.onSpec("sync", forbidden, policy).exits(2).says(`"guard": "lockout"`) })
+		w.onSpec("sync", forbidden, policy, "--allow-lockout").exits(2).endsIn("refused").omits("old rules stay", `"guard": "lockout"`)
 		w.matches(both())
 		for _, p := range w.api {
 			if p.traffic == "listener" && len(sources(w.state(), p.target, p.traffic)) == 0 {

@@ -92,6 +92,10 @@ func TestWatchInKubernetes(t *testing.T) {
 	watch.passes(3)
 	equal(t, "its version", w.firewall(prod, ".metadata.resourceVersion"), version)
 
+	t.Log("a Firewall that is deleted comes back")
+	w.admin.kubectl(0, "delete", "firewall", prod)
+	w.settles(kopsClusters, prod)
+
 	t.Log("a rule that opens the world by hand is closed, and leaves an Event")
 	w.addRules(nodesID, ingress("tcp", anyone, "just for a minute"))
 	w.hasEvent("Warning", "HoleClosed", "just for a minute")
@@ -165,6 +169,15 @@ func TestWatchOutlivesItsLeaderAndItsAPIServer(t *testing.T) {
 	w.admits(nodes, "tcp/22", branch)
 	w.admin.run(0, "history").says("unfinished")
 	standby.stop()
+	equal(t, "with no watcher", w.firewall(prod, ".status.state"), "not-watched")
+
+	t.Log("nor does a cluster stay Ready that is no longer selected")
+	w.admin.kubectl(0, "label", kopsClusters, prod, "shard=a")
+	shard := w.pod.watch("-A", "--policy=policy.yaml", "--selector=shard=a")
+	w.settles(kopsClusters, prod)
+	w.admin.kubectl(0, "label", kopsClusters, prod, "shard-")
+	w.admin.kubectl(0, "wait", "--for=condition=Ready=Unknown", "--timeout=3m", "firewall/"+prod)
+	shard.stop()
 
 	t.Log("while the API server is down nothing changes, and afterwards edits are followed again")
 	alone := w.pod.watch("-A", "--policy=policy.yaml", "--enforce=all", "--interval=1s")

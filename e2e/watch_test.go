@@ -252,3 +252,52 @@ func TestSoakWatch(t *testing.T) {
 	}
 	t.Logf("%d edits, %d injected faults, %d kills, seed %d", *soakRuns/2, injected.Load(), kills, *soakSeed)
 }
+
+func TestWatchKeepsAClusterWhoseFileIsEmptied(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.addFleet(1)
+	o.write("specs/prod.yaml", public(both(office)))
+	o.write("specs/other.yaml", kopsSpec(fleetName(0), "openstack", both(office)))
+	w := o.watch("-f", "specs")
+	w.reaches(prod, "in-sync")
+
+	o.saveAtOnce("specs/prod.yaml", "# nothing\n")
+	w.reaches(prod, "failed")
+	w.logs("is empty; restore it")
+	must(t, os.Remove(filepath.Join(o.home, "specs/prod.yaml")))
+	w.logs("no longer watched")
+}
+
+func TestWatchEndsGrantsDespiteATypo(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("good.yaml", public(both(office)))
+	o.write("cluster.yaml", public(both(office)))
+	w := o.watch("-f", "cluster.yaml", "--enforce=all")
+	w.reaches(prod, "in-sync")
+	o.saveAtOnce("cluster.yaml", public(both(branch, "198.51.100.7/33")))
+	w.reaches(prod, "failed")
+
+	o.start("kubectl-secgroups", "grant", "--yes", "-f", "good.yaml", "--from", hotel, "--for", "3s").wait()
+	w.logs("its grant ended at")
+	w.stop()
+	o.admits(nodes, "tcp/22", office)
+}
+
+func TestWatchFollowsItsPolicy(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("cluster.yaml", public(both(office, branch)))
+	policy := func(allowed string) string {
+		return "apiVersion: secgroups.dev/v1alpha1\nkind: AccessPolicy\nspec: {rules: [{sshAccess: {within: [" + allowed + "]}}]}"
+	}
+	w := o.watch("-f", "cluster.yaml", "--enforce=all", "--policy", o.write("policy.yaml", policy(office)))
+	w.reaches(prod, "refused")
+
+	o.saveAtOnce("policy.yaml", "")
+	w.logs("holds no policy")
+	w.passes(2)
+	o.admits(nodes, "tcp/22", office)
+
+	o.saveAtOnce("policy.yaml", policy(office+", "+branch))
+	w.reaches(prod, "in-sync")
+	o.admits(nodes, "tcp/22", office, branch)
+}

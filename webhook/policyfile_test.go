@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"secgroups.dev/kubectl-secgroups/pkg/access"
 )
 
 func policyFor(allowed string) string {
@@ -19,7 +21,7 @@ func save(t *testing.T, path, text string) {
 	}
 }
 
-func withPolicy(t *testing.T, mode Mode) (*Handler, *policyFile) {
+func withPolicy(t *testing.T, mode Mode) (*Handler, *access.File) {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "policy.yaml")
 	save(t, path, policyFor("192.0.2.0/24"))
@@ -72,22 +74,22 @@ func TestReloadKeepsTheLastGoodPolicy(t *testing.T) {
 	h, file := withPolicy(t, Deny)
 	expect := func(when string, allowed bool) {
 		t.Helper()
-		file.reload()
+		file.Reload()
 		if send(t, h, body("CREATE", "", "null", narrow)).Allowed != allowed {
 			t.Errorf("%s: want allowed to be %v", when, allowed)
 		}
 	}
 
-	save(t, file.path, policyFor("10.0.0.0/8"))
+	save(t, file.Path, policyFor("10.0.0.0/8"))
 	expect("after one reading", true)
 	expect("after two readings", false)
 	for _, text := range []string{"", policyFor("undefined")} {
-		save(t, file.path, text)
-		file.reload()
+		save(t, file.Path, text)
+		file.Reload()
 		expect("with a broken file", false)
 	}
 
-	if _, err := newHandler(Deny).loadPolicy(file.path); err == nil || !strings.Contains(err.Error(), "undefined") {
+	if _, err := newHandler(Deny).loadPolicy(file.Path); err == nil || !strings.Contains(err.Error(), "undefined") {
 		t.Errorf("starting on a broken file gave %v", err)
 	}
 }

@@ -50,7 +50,7 @@ func Run(stop context.Context, o Options, log *slog.Logger) error {
 		if err != nil {
 			return err
 		}
-		go file.watch(serving)
+		go file.Follow(serving)
 	}
 
 	options := ctrlwebhook.Options{Host: o.Host, Port: o.Port, CertDir: o.CertDir}

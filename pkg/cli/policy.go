@@ -40,9 +40,10 @@ func (f *policyFlag) add(cmd *cobra.Command) {
 }
 
 func (f *policyFlag) load(cmd *cobra.Command) error {
-	path, err := access.Path(f.path, cmd.Flags().Changed("policy"))
-	if err == nil && path != "" {
-		f.loaded, err = access.Load(path)
+	var err error
+	f.path, err = access.Path(f.path, cmd.Flags().Changed("policy"))
+	if err == nil && f.path != "" {
+		f.loaded, err = access.Load(f.path)
 	}
 	return err
 }

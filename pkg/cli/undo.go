@@ -28,15 +28,15 @@ func newUndo(s streams) *cobra.Command {
 	o := &undoOptions{flow: flow{streams: s}}
 	cmd := &cobra.Command{
 		Use:   "undo [NAME]",
-		Short: "Reverse your last sync, or another run",
-		Long: `Shows the reverse of your last sync, or of your last for the named cluster, asks, and writes it. It needs only the
-record and the cloud's credentials: no spec and no API server. A run that failed midway or was killed is reversed together
-with the retry that finished it. What others have changed since is left alone.
+		Short: "Reverse your last run, or another",
+		Long: `Shows the reverse of your last sync, grant or revoke, or of your last for the named cluster, asks, and writes it. It
+needs only the record and the cloud's credentials: no spec and no API server. A run that failed midway or was killed is
+reversed together with the retry that finished it. What others have changed since is left alone.
 
 No guard stops it from restoring a state that existed. If others have written since, it refuses to lock everyone out
 or to open a port to the world.
 
-Exits with 0 when done, and 2 on an error or a refusal.`,
+Exits with 0 when done, 2 on an error or a refusal, and 3 if a port stays open that should not.`,
 		Example: `  # Your last sync
   kubectl secgroups undo
 

@@ -121,7 +121,7 @@ func (v planView) troubles(result *report.Result) string {
 	text := ""
 	if len(result.Clusters) == 1 {
 		if open > 0 {
-			text += "; a port stays open to more than the spec lists"
+			text += "; a port stays open to more than the spec or the policy allows"
 		}
 		if unverified > 0 {
 			text += "; not everything could be verified"

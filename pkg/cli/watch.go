@@ -81,13 +81,22 @@ func (o *watchOptions) run(cmd *cobra.Command, names []string) error {
 	}
 
 	log := slog.New(slog.NewJSONHandler(o.ErrOut, nil))
-	w := o.watcher(cmd, selection, log)
+	w := o.watcher(selection, log)
 	// A mistake in these would otherwise show only in the log, and much later.
 	if w.Engine.Journal, err = w.OpenRecord(cmd.Context()); err != nil {
 		return err
 	}
 	if _, err := selection.Files.Read(nil); err != nil {
 		return err
+	}
+
+	if o.policy.loaded != nil {
+		w.PolicyFile = &access.File{Path: o.policy.path}
+		if w.Engine.Policy, err = w.PolicyFile.Load(); err != nil {
+			return err
+		}
+	} else if o.allNamespaces {
+		log.Warn("with --all-namespaces, every cluster is refused until --policy ties it to its namespace")
 	}
 
 	process, err := o.process(selection, w)
@@ -97,7 +106,7 @@ func (o *watchOptions) run(cmd *cobra.Command, names []string) error {
 	return process.Run(cmd.Context(), w, log)
 }
 
-func (o *watchOptions) watcher(cmd *cobra.Command, selection *source.Selection, log *slog.Logger) *watch.Watcher {
+func (o *watchOptions) watcher(selection *source.Selection, log *slog.Logger) *watch.Watcher {
 	w := &watch.Watcher{
 		Source:     selection,
 		Engine:     *o.engine(nil),
@@ -109,10 +118,6 @@ func (o *watchOptions) watcher(cmd *cobra.Command, selection *source.Selection, 
 		Log:        log,
 	}
 	w.Author.Reason = cmp.Or(w.Author.Reason, "watch --enforce "+o.enforce)
-	w.LoadPolicy = func() (*access.Policy, error) {
-		err := o.policy.load(cmd)
-		return o.policy.loaded, err
-	}
 	w.OpenRecord = func(ctx context.Context) (journal.Store, error) {
 		record, _, err := o.record.open(ctx, o.buckets())
 		return record, err
@@ -138,7 +143,7 @@ func (o *watchOptions) process(selection *source.Selection, w *watch.Watcher) (w
 
 	var err error
 	if p.Kube, err = selection.KubeConfig(); err != nil && !selection.InAPIServer() {
-		return p, fmt.Errorf("--leader-elect and POD_NAMESPACE need an API server, and there is no usable kubeconfig: %w", err)
+		return p, errors.New("--leader-elect and POD_NAMESPACE need an API server; set up a kubeconfig that kubectl can use")
 	} else if err != nil {
 		return p, err
 	}

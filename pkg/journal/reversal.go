@@ -67,6 +67,8 @@ func newReversal(chain []link) *Reversal {
 	}
 	r := &Reversal{Entry: *chain[0].entry, Location: chain[0].run.Location}
 	r.Targets = net(steps)
+	// The record has them in the order in which their writes ended, which differs from run to run.
+	slices.SortStableFunc(r.Targets, func(a, b *target) int { return cmp.Compare(a.Ref.Name, b.Ref.Name) })
 	r.Undoes = ids
 	return r
 }
@@ -215,13 +217,13 @@ func (c reverseClaim) onlyOurs(initial []rule.Rule) bool {
 
 // reverse returns the claim that takes a live target back.
 func (t *target) reverse(live *rule.Target, group func(id string) *rule.Target) (claim reverseClaim, notes []string) {
-	claim.Claim = plan.Claim{Target: live, Order: t.Order, Watched: t.watched(), Scope: plan.Scope{Descriptions: true, Reason: "the sync added it"}}
+	claim.Claim = plan.Claim{Target: live, Order: t.Order, Watched: t.watched(), Scope: plan.Scope{Descriptions: true, Reason: "that run added it"}}
 	current := map[rule.Key][]*rule.Rule{}
 	for i := range live.Rules {
 		current[live.Rules[i].Key()] = append(current[live.Rules[i].Key()], &live.Rules[i])
 	}
 	restore := func(old rule.Rule) {
-		old.ID, old.Origin.Reason = "", "as before the sync"
+		old.ID, old.Origin.Reason = "", "as before that run"
 		if source := old.Source(); source.Kind == rule.Group && source.ID != "" {
 			if group(source.ID) == nil {
 				notes = append(notes, fmt.Sprintf("%s from %s cannot come back: that group is gone", old.Label(), source))

@@ -46,7 +46,6 @@ func forbidIn(terms access.Terms, e *plan.Edit, isEntry func(rule.Permit) bool) 
 	}
 	planned := e.Changes
 	holes := holesOf(terms, e)
-	holes.leaveUndefended(e, found)
 
 	// Leaving out the change of a Deny can let another source through, so the rest is judged again.
 	var findings []finding.Finding

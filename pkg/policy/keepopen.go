@@ -98,19 +98,6 @@ func (h holes) cutFrom(r *rule.Rule) rule.Rule {
 // isAll reports whether a rule admits nothing but holes.
 func (h holes) isAll(r *rule.Rule) bool { return len(h.cutFrom(r).Sources) == 0 }
 
-// leaveUndefended keeps the lockout guard from defending the holes at the ports of some breaches. The spec's list is
-// not empty there, so the guard would only keep them open on the policy's account.
-func (h holes) leaveUndefended(e *plan.Edit, found []breach) {
-	rules := slices.Clone(e.Before.Rules)
-	for i := range rules {
-		r := &rules[i]
-		if h.isAll(r) && slices.ContainsFunc(found, func(b breach) bool { return r.Matches(b.port.Traffic) }) {
-			r.Origin.Selected = true
-		}
-	}
-	e.Before = e.Before.With(rules).Indexed()
-}
-
 // closeIn cuts the holes out of the rules that stay because their planned change was left out.
 func (h holes) closeIn(e *plan.Edit, planned []plan.Change) {
 	changing := map[*rule.Rule]bool{}

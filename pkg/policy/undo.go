@@ -34,9 +34,8 @@ func UndoGuards(v View, newStates plan.Plan, o Overrides) []Refusal {
 
 // shutsOutsidersOut reports whether a port in use would admit no one from outside, whoever's rules admit them now.
 func (all listAccess) shutsOutsidersOut() bool {
-	defended := func(g rule.Permit) bool { return g.FromOutside() && !g.Rule.Origin.Selected }
 	return slices.ContainsFunc(all, func(p portAccess) bool {
-		return !p.port.Unused && p.admitted(defended) && !p.admits(rule.Permit.FromOutside)
+		return !p.port.Unused && p.admitted(rule.Permit.FromOutside) && !p.admits(rule.Permit.FromOutside)
 	})
 }
 

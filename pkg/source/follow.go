@@ -1,11 +1,15 @@
 package source
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"os"
 	"time"
 
 	"k8s.io/client-go/rest"
 
+	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
@@ -62,4 +66,18 @@ func (s *Selection) Follow(ctx context.Context, interval time.Duration, report f
 			periodic = false
 		}
 	}
+}
+
+// CheckNotEmptied reports a file that once held an object, and is still there with nothing in it. That is far more often
+// a failed save than a wish to drop the cluster.
+func CheckNotEmptied(o *document.Object) error {
+	if o.Place != document.File {
+		return nil
+	}
+	text, errRead := os.ReadFile(o.Location)
+	objects, errParse := document.Parse(bytes.NewReader(text), o.Location, o.Place)
+	if errRead == nil && errParse == nil && len(objects) == 0 {
+		return fmt.Errorf("%s: is empty; restore it, or delete it to stop watching its cluster", o.Location)
+	}
+	return nil
 }

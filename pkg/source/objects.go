@@ -48,6 +48,9 @@ type stored struct {
 	object *document.Object
 }
 
+// retryAfter is how soon a server or a watch that has failed is tried again.
+const retryAfter = 5 * time.Second
+
 var errConnecting = errors.New("the watch has not caught up yet")
 
 // followObjects looks at each interval for kinds that have been installed or removed, which also shows that the server
@@ -60,20 +63,27 @@ func (s *Selection) followObjects(ctx context.Context, interval time.Duration, r
 
 	ticks := time.Tick(interval)
 	var err error
-	for periodic := true; ; {
-		if periodic || err != nil {
+	var retry <-chan time.Time
+	for periodic, retrying := true, false; ; {
+		if periodic || retrying {
 			err = o.discover(ctx)
 		}
 		update := o.read()
 		update.Err, update.Periodic = err, periodic
 		report(update)
+
+		if retry == nil && (err != nil || len(update.Unread) > 0) {
+			retry = time.After(retryAfter)
+		}
+		periodic, retrying = false, false
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
 			periodic = true
+		case <-retry:
+			retry, retrying = nil, true
 		case <-o.changed:
-			periodic = false
 		}
 	}
 }
@@ -85,7 +95,8 @@ func (o *objects) notify() {
 	}
 }
 
-// discover starts a watch for each kind that the server has, and ends those of kinds that it no longer has.
+// discover starts a watch for each kind that the server has, and ends those of kinds that it no longer has. A watch that
+// has failed starts afresh: one that resumed could seem connected while its copy was out of date.
 func (o *objects) discover(ctx context.Context) error {
 	served, err := o.server.served(ctx)
 	if err != nil {
@@ -98,7 +109,7 @@ func (o *objects) discover(ctx context.Context) error {
 	}
 
 	for resource, kind := range o.watched {
-		if _, ok := served[resource]; !ok {
+		if _, ok := served[resource]; !ok || kind.failed() {
 			kind.stop()
 			delete(o.watched, resource)
 		}
@@ -158,8 +169,9 @@ func (o *objects) start(ctx context.Context, resource schema.GroupVersionResourc
 	kind.broken.Store(&errConnecting)
 	note := func(err error) {
 		if err == nil {
-			kind.broken.Store(nil)
+			kind.broken.CompareAndSwap(&errConnecting, nil)
 		} else {
+			kind.stop()
 			kind.broken.Store(new(fmt.Errorf("watching %s in %s: %w", resource.GroupResource(), o.server.Location, err)))
 		}
 		o.notify()
@@ -215,6 +227,11 @@ func (o *objects) shrink(item any) (any, error) {
 	object.Flags = o.Flags
 	key := metav1.ObjectMeta{Name: content.GetName(), Namespace: content.GetNamespace(), ResourceVersion: content.GetResourceVersion()}
 	return &stored{key, object}, err
+}
+
+func (kind *watchedKind) failed() bool {
+	err := kind.err()
+	return err != nil && !errors.Is(err, errConnecting)
 }
 
 func (kind *watchedKind) err() error {

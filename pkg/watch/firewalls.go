@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/util/workqueue"
 
@@ -57,7 +58,7 @@ type firewall struct {
 	edits  []func(*v1alpha1.Status)
 	events []corev1.Event
 	gone   bool
-	// stored is the object as it was last read or written, or nil. Only the writer that has its name uses it.
+	// stored is the object as it was last read or written, or nil. It is replaced, never changed.
 	stored *v1alpha1.Firewall
 }
 
@@ -74,10 +75,11 @@ func NewFirewalls(client dynamic.Interface, home string, log *slog.Logger) *Fire
 }
 
 // start starts the writers, and returns a function that waits until they have written what is queued.
-func (f *Firewalls) start(ctx context.Context) (finish func()) {
+func (f *Firewalls) start(ctx context.Context, interval time.Duration) (finish func()) {
 	if f == nil {
 		return func() {}
 	}
+	go wait.UntilWithContext(ctx, f.noticeOthersWrites, interval)
 	var wg sync.WaitGroup
 	for range writers {
 		wg.Go(func() {
@@ -88,6 +90,41 @@ func (f *Firewalls) start(ctx context.Context) (finish func()) {
 	return func() {
 		f.queue.ShutDown()
 		wg.Wait()
+	}
+}
+
+// noticeOthersWrites forgets the copy of each Firewall that someone else has changed or deleted, so that the cluster's
+// next verdict is written in full.
+func (f *Firewalls) noticeOthersWrites(ctx context.Context) {
+	namespaces := map[string]bool{}
+	namespace := ""
+	f.mu.Lock()
+	for name := range f.all {
+		namespaces[name.Namespace], namespace = true, name.Namespace
+	}
+	f.mu.Unlock()
+	if len(namespaces) == 0 {
+		return
+	}
+	if len(namespaces) > 1 {
+		namespace = metav1.NamespaceAll
+	}
+
+	list, err := f.client.Resource(firewallResource).Namespace(namespace).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return // The next write reports what is wrong.
+	}
+	versions := map[types.NamespacedName]string{}
+	for _, item := range list.Items {
+		versions[types.NamespacedName{Namespace: item.GetNamespace(), Name: item.GetName()}] = item.GetResourceVersion()
+	}
+
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for name, fw := range f.all {
+		if fw.stored != nil && fw.stored.ResourceVersion != versions[name] {
+			fw.stored = nil
+		}
 	}
 }
 
@@ -152,7 +189,8 @@ func (f *Firewalls) writeNext(ctx context.Context) bool {
 	fw.stored = work.stored
 	if err != nil {
 		if f.queue.NumRequeues(name) == 1 { // One failure may be only a conflict.
-			f.log.Warn("writing a Firewall; is its CRD installed?", "name", name.String(), "error", err.Error())
+			f.log.Warn("writing a Firewall, which needs the CRD and rights of manifests/overlays/watch",
+				"name", name.String(), "error", err.Error())
 		}
 		fw.edits, fw.events, fw.stored = append(work.edits, fw.edits...), append(work.events, fw.events...), nil
 		f.queue.AddRateLimited(name)
@@ -173,11 +211,7 @@ func (f *Firewalls) writeNext(ctx context.Context) bool {
 func (f *Firewalls) write(ctx context.Context, name types.NamespacedName, work *firewall) error {
 	client := f.client.Resource(firewallResource).Namespace(name.Namespace)
 	if work.gone {
-		work.stored = nil
-		if work.owners != nil { // It goes with its owner, which may also have moved to another watcher.
-			return nil
-		}
-		return ignoreNotFound(client.Delete(ctx, name.Name, metav1.DeleteOptions{}))
+		return ignoreNotFound(work.leave(ctx, client, name))
 	}
 
 	if err := work.ensure(ctx, client, name); err != nil {
@@ -193,6 +227,20 @@ func (f *Firewalls) write(ctx context.Context, name types.NamespacedName, work *
 		work.events = work.events[1:]
 	}
 	return nil
+}
+
+// leave deletes a Firewall that has no owner. Any other goes with its owner, which may only have lost its label or
+// moved to another watcher.
+func (fw *firewall) leave(ctx context.Context, client dynamic.ResourceInterface, name types.NamespacedName) error {
+	defer func() { fw.stored, fw.edits = nil, nil }()
+	if fw.owners == nil {
+		return client.Delete(ctx, name.Name, metav1.DeleteOptions{})
+	}
+	if err := fw.keep(client.Get(ctx, name.Name, metav1.GetOptions{})); err != nil {
+		return err
+	}
+	fw.edits = append(fw.edits, showNotWatched)
+	return fw.writeStatus(ctx, client)
 }
 
 func ignoreNotFound(err error) error {

@@ -1,6 +1,7 @@
 package watch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -20,6 +21,8 @@ type pass struct {
 	clusters []*cluster
 	// read holds each cluster's spec as the engine last loaded it.
 	read []seen
+	// fromLastGood replaces each faulty spec with the last one that was not.
+	fromLastGood bool
 }
 
 // seen is a spec at one time.
@@ -37,6 +40,9 @@ func (p *pass) Load(context.Context) ([]spec.Reading, error) {
 	for i, c := range p.clusters {
 		c.passBegan = time.Now()
 		readings[i] = c.reading
+		if p.fromLastGood && c.hasTurnedFaulty() {
+			readings[i] = c.lastGood
+		}
 		if !c.usable() || p.Watcher.clusters[c.key] != c {
 			readings[i].Err = errors.New("its spec is changing, or cannot be read")
 		}
@@ -67,7 +73,7 @@ func (w *Watcher) run(ctx context.Context, b batch) {
 		proposals, err = p.check(ctx)
 	}
 	if err == nil && mayWrite && w.Enforce != None {
-		err = p.endGrants(ctx, proposals)
+		err = cmp.Or(p.endGrants(ctx, proposals), p.endGrantsOfFaultySpecs(ctx))
 	}
 
 	w.mu.Lock()
@@ -79,6 +85,9 @@ func (w *Watcher) run(ctx context.Context, b batch) {
 		if err != nil {
 			w.conclude(c, c.version, engine.Proposal{State: engine.Failed, Failure: &engine.Failure{Reason: engine.Interrupted, Err: err}})
 			continue
+		}
+		if p.read[i].Err == nil && proposals[i].Failure == nil {
+			c.lastGood = p.read[i].Reading
 		}
 		w.conclude(c, p.read[i].version, proposals[i])
 		c.due = c.due || !mayWrite && w.Enforce != None && len(proposals[i].Changes) > 0 && w.laneOf(c) != b.lane
@@ -155,6 +164,31 @@ func (p *pass) endGrants(ctx context.Context, proposals []engine.Proposal) error
 	for i, r := range results {
 		if r.Failure != nil {
 			proposals[i] = r.Proposal
+		}
+	}
+	return err
+}
+
+func (c *cluster) hasTurnedFaulty() bool { return c.reading.Err != nil && c.lastGood.Cluster != nil }
+
+// endGrantsOfFaultySpecs keeps a typo in a spec from holding the cluster's grants open. It writes nothing else.
+func (p *pass) endGrantsOfFaultySpecs(ctx context.Context) error {
+	p.mu.Lock()
+	needed := slices.ContainsFunc(p.clusters, (*cluster).hasTurnedFaulty)
+	p.mu.Unlock()
+	if !needed {
+		return nil
+	}
+
+	earlier := *p
+	earlier.fromLastGood = true
+	results, err := earlier.write(ctx, engine.Grants{Source: &earlier})
+
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, r := range results {
+		if c := p.clusters[i]; r.Failure == nil {
+			c.grantEnds = firstEnd(r.Grants, c.passBegan)
 		}
 	}
 	return err

@@ -22,6 +22,9 @@ type lane struct {
 
 func (w *Watcher) loginOf(c *cluster) cloud.Account {
 	login := c.reading.Cluster.Account
+	if c.hasTurnedFaulty() {
+		login = c.lastGood.Cluster.Account
+	}
 	login.Insecure = login.Insecure && w.Engine.Trust == engine.Operator
 	return w.Engine.Complete(login)
 }

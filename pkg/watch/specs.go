@@ -35,6 +35,10 @@ type cluster struct {
 	// unsettled means that the spec has been seen like this only once, and unread why it could not be seen at all.
 	unsettled bool
 	unread    error
+	// missing means that the latest read did not have the spec.
+	missing bool
+	// lastGood is the latest spec that a pass has found no fault in. It shows where the cluster's grants are.
+	lastGood spec.Reading
 
 	due bool
 	// failures counts the passes in a row that failed, and notBefore is when the interval may try again.
@@ -69,9 +73,6 @@ func (w *Watcher) update(u source.Update) (again bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	defer w.wakeUp()
-	if u.Periodic {
-		w.reloadPolicy()
-	}
 
 	errSource := cmp.Or(u.Err, source.BrokenFiles(u.Readings))
 	for _, kind := range slices.Sorted(maps.Keys(u.Unread)) {
@@ -94,14 +95,6 @@ func (w *Watcher) update(u source.Update) (again bool) {
 	return again
 }
 
-func (w *Watcher) reloadPolicy() {
-	policy, err := w.LoadPolicy()
-	w.problem("policy", err)
-	if err == nil {
-		w.Engine.Policy = policy
-	}
-}
-
 func (w *Watcher) takeReadings(u source.Update) {
 	count := map[key]int{}
 	for _, r := range u.Readings {
@@ -111,9 +104,12 @@ func (w *Watcher) takeReadings(u source.Update) {
 		if count[c.key] > 0 {
 			continue
 		}
-		if err := brokenFile(u, c); err != nil {
+		switch err := whyMissing(u, c); {
+		case err != nil:
 			w.setUnread(c, err)
-		} else {
+		case u.Polled && !c.missing: // The file may be half written.
+			c.missing, c.unsettled = true, true
+		default:
 			w.drop(c)
 		}
 	}
@@ -134,13 +130,15 @@ func (w *Watcher) takeReadings(u source.Update) {
 	}
 }
 
-func brokenFile(u source.Update, c *cluster) error {
+// whyMissing returns the fault that keeps a cluster out of an update, or nil if it has been taken away.
+func whyMissing(u source.Update, c *cluster) error {
 	for _, r := range u.Readings {
 		if r.Cluster.Object.Kind == "" && r.Cluster.Object.Location == c.Location {
 			return r.Err
 		}
 	}
-	return nil
+	object := c.reading.Cluster.Object
+	return cmp.Or(u.Unread[object.Kind], source.CheckNotEmptied(object))
 }
 
 func (w *Watcher) add(c *cluster, r spec.Reading) {
@@ -167,7 +165,7 @@ func (w *Watcher) take(c *cluster, r spec.Reading, u source.Update) {
 	edited := version != c.version
 	c.due = c.due || edited || !c.usable()
 	c.reading, c.version = r, version
-	c.unsettled = edited && u.Polled
+	c.unsettled, c.missing = edited && u.Polled, false
 	if edited {
 		c.failures, c.notBefore, c.made = 0, time.Time{}, nil
 		w.Firewalls.showEdit(c)
@@ -194,7 +192,7 @@ const sourceFailed engine.Reason = "source-failed"
 // drop forgets a cluster. Its firewall stays as it is.
 func (w *Watcher) drop(c *cluster) {
 	delete(w.clusters, c.key)
-	w.Log.Info("no longer watched", "cluster", c.Name, "namespace", c.Namespace)
+	w.Log.Warn("no longer watched", "cluster", c.Name, "namespace", c.Namespace)
 	w.Metrics.drop(c)
 	w.Firewalls.drop(c)
 }

@@ -51,6 +51,20 @@ func (f *Firewalls) showEdit(c *cluster) {
 	})
 }
 
+// showNotWatched keeps a verdict from passing for a current one.
+func showNotWatched(s *v1alpha1.Status) {
+	s.State, s.OpenPorts = "not-watched", "unknown"
+	for _, kind := range []string{v1alpha1.Ready, v1alpha1.Checked} {
+		meta.SetStatusCondition(&s.Conditions, metav1.Condition{
+			Type:               kind,
+			Status:             metav1.ConditionUnknown,
+			ObservedGeneration: s.ObservedGeneration,
+			Reason:             "NotWatched",
+			Message:            "its watcher has stopped, or no longer selects it",
+		})
+	}
+}
+
 func (f *Firewalls) show(c *cluster, p engine.Proposal, findings []finding.Finding) {
 	generation, now := generationOf(c), metav1.Now()
 	reason, message := explain(p)
@@ -71,7 +85,10 @@ func (f *Firewalls) show(c *cluster, p engine.Proposal, findings []finding.Findi
 		meta.SetStatusCondition(&s.Conditions, ready)
 		meta.SetStatusCondition(&s.Conditions, checked)
 		if checked.Status == metav1.ConditionFalse && seen.State == string(engine.Failed) {
-			return // What was seen before stays, with its time.
+			if s.OpenPorts == "none" {
+				s.OpenPorts = "unknown"
+			}
+			return // What else was seen before stays, with its time.
 		}
 		s.OpenPorts, s.Findings, s.Grants, s.GrantCount = seen.OpenPorts, seen.Findings, seen.Grants, seen.GrantCount
 		s.LastCheckTime = &now

@@ -34,10 +34,12 @@ func (w *Watcher) tell(c *cluster, p engine.Proposal) {
 	reason, message := explain(p)
 	if state := string(p.State) + reason; state != c.lastState {
 		c.lastState = state
-		w.logOf(c).Info("state", "state", p.State, "reason", reason, "message", message)
+		log := w.logOf(c).Info
 		if p.State == engine.Failed || p.State == engine.Refused {
+			log = w.logOf(c).Warn
 			w.Firewalls.warn(c, reason, message)
 		}
+		log("state", "state", p.State, "reason", reason, "message", message)
 	}
 }
 
@@ -74,7 +76,11 @@ func explain(p engine.Proposal) (reason, message string) {
 	case p.Failure != nil:
 		return camelCase(string(p.Failure.Reason)), finding.Printable(strings.ReplaceAll(p.Failure.Error(), "\n", "; "))
 	case len(p.Refusals) > 0:
-		return camelCase(string(p.Refusals[0].Guard)), finding.Printable("refused: " + p.Refusals[0].Message)
+		message = "refused: " + p.Refusals[0].Message
+		if strings.Contains(message, " --") {
+			message += " (flags are for a sync by hand; watch takes none that passes a guard)"
+		}
+		return camelCase(string(p.Refusals[0].Guard)), finding.Printable(message)
 	case len(p.Changes) > 0:
 		return camelCase(string(p.State)), "a sync would make " + summarise(p.Changes)
 	}

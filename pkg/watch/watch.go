@@ -39,8 +39,8 @@ type Watcher struct {
 	Engine engine.Engine
 	// Forget drops a login that has failed.
 	Forget func(cloud.Account)
-	// LoadPolicy is called at each interval. After an error, the last good policy stays.
-	LoadPolicy func() (*access.Policy, error)
+	// PolicyFile is followed, unless it is nil.
+	PolicyFile *access.File
 	// OpenRecord is called again after the record has been down.
 	OpenRecord func(context.Context) (journal.Store, error)
 	Author     journal.Author
@@ -83,7 +83,13 @@ func (w *Watcher) Start(ctx context.Context) error {
 	lingering, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	context.AfterFunc(ctx, func() { time.AfterFunc(stopPatience, cancel) })
-	defer w.Firewalls.start(lingering)()
+	defer w.Firewalls.start(lingering, w.Interval)()
+	defer w.showStop()
+	if w.PolicyFile != nil {
+		w.takePolicy(w.Engine.Policy, nil)
+		w.PolicyFile.Changed = w.takePolicy
+		go w.PolicyFile.Follow(ctx)
+	}
 
 	var passes sync.WaitGroup
 	defer passes.Wait()
@@ -100,6 +106,30 @@ func (w *Watcher) Start(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// takePolicy judges every cluster by a new policy. After an error, the last good one stays.
+func (w *Watcher) takePolicy(policy *access.Policy, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	defer w.wakeUp()
+	w.problem("policy", err)
+	if err != nil {
+		return
+	}
+	w.Engine.Policy = policy
+	for _, c := range w.clusters {
+		c.due = true
+	}
+}
+
+// showStop takes back every Ready, since no one is left to keep it true.
+func (w *Watcher) showStop() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, c := range w.clusters {
+		w.Firewalls.edit(c, showNotWatched)
+	}
 }
 
 func (w *Watcher) wakeUp() {

@@ -14,7 +14,7 @@ rules:
 - {apiGroups: [secgroups.dev], resources: [securitygroupsets], verbs: [list, watch, patch]}
 - {apiGroups: [kops.k8s.io], resources: [instancegroups], verbs: [list, watch]}
 - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list, watch]}
-- {apiGroups: [secgroups.dev], resources: [firewalls], verbs: [get, create, patch]}
+- {apiGroups: [secgroups.dev], resources: [firewalls], verbs: [get, list, create, patch]}
 - {apiGroups: [secgroups.dev], resources: [firewalls/status], verbs: [update]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
 ---
