@@ -25,8 +25,14 @@ func (u *user) grants() []report.Grant {
 // grantBriefly grants for as short a time as this machine can meet, and waits until that is over.
 func (u *user) grantBriefly(flags ...string) {
 	u.t.Helper()
+	u.grantBrieflyWith(append([]string{"-f", "cluster.yaml"}, flags...)...)
+}
+
+// grantBrieflyWith takes flags that also say where the spec is.
+func (u *user) grantBrieflyWith(flags ...string) {
+	u.t.Helper()
 	for seconds := 3; ; seconds *= 2 {
-		args := []string{"grant", "--yes", "-f", "cluster.yaml", "--from", hotel, "--for", fmt.Sprint(seconds, "s"), "-o", "json"}
+		args := []string{"grant", "--yes", "--from", hotel, "--for", fmt.Sprint(seconds, "s"), "-o", "json"}
 		r := u.start("kubectl-secgroups", append(args, flags...)...).wait()
 		if !strings.Contains(r.output(), "time was up") {
 			time.Sleep(time.Until(r.exits(0).document().Clusters[0].Grants[0].Until))

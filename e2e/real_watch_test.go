@@ -106,7 +106,7 @@ func TestWatchInKubernetes(t *testing.T) {
 	w.admin.run(0, "grant", prod, "--yes", "--from", hotel, "--for", "1h")
 	eventually(t, "the grants to show", func() bool { return w.firewall(prod, ".status.grantCount") == "2" })
 	w.admin.run(0, "revoke", prod, "--yes", "--from", hotel)
-	w.admin.start("kubectl-secgroups", "grant", prod, "--yes", "--from", vpn[:len(vpn)-3], "--for", "5s").wait()
+	w.admin.grantBrieflyWith(prod)
 	w.hasEvent("Changed", "its grant ended at")
 	w.admits(nodes, "tcp/22", branch)
 

@@ -277,7 +277,7 @@ func TestWatchEndsGrantsDespiteATypo(t *testing.T) {
 	o.saveAtOnce("cluster.yaml", public(both(branch, "198.51.100.7/33")))
 	w.reaches(prod, "failed")
 
-	o.start("kubectl-secgroups", "grant", "--yes", "-f", "good.yaml", "--from", hotel, "--for", "3s").wait()
+	o.grantBrieflyWith("-f", "good.yaml")
 	w.logs("its grant ended at")
 	w.stop()
 	o.admits(nodes, "tcp/22", office)

@@ -9,6 +9,7 @@ import (
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
@@ -169,7 +170,11 @@ func (p *pass) endGrants(ctx context.Context, proposals []engine.Proposal) error
 	return err
 }
 
-func (c *cluster) hasTurnedFaulty() bool { return c.reading.Err != nil && c.lastGood.Cluster != nil }
+func (c *cluster) hasTurnedFaulty() bool {
+	isInvalid := func(f finding.Finding) bool { return f.ID == finding.InvalidEntry }
+	faulty := c.reading.Err != nil || slices.ContainsFunc(c.reading.Cluster.Findings, isInvalid)
+	return faulty && c.lastGood.Cluster != nil
+}
 
 // endGrantsOfFaultySpecs keeps a typo in a spec from holding the cluster's grants open. It writes nothing else.
 func (p *pass) endGrantsOfFaultySpecs(ctx context.Context) error {
