@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
@@ -69,7 +68,7 @@ type specFlags struct {
 	cloudFlags
 	state, name, selector string
 	all, allNamespaces    bool
-	kube                  *genericclioptions.ConfigFlags
+	kube                  *source.Kube
 	kubeFlags             *pflag.FlagSet
 }
 
@@ -88,10 +87,8 @@ func (f *specFlags) addWithoutPolicy(cmd *cobra.Command) {
 	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "every cluster in the API server")
 	flags.StringVarP(&f.selector, "selector", "l", "", "only the clusters with these labels")
 
-	f.kube = genericclioptions.NewConfigFlags(false)
-	f.kube.CacheDir = nil // We keep no discovery cache.
-	f.kubeFlags = pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
-	f.kube.AddFlags(f.kubeFlags)
+	f.kube = &source.Kube{}
+	f.kubeFlags = f.kube.Flags()
 	f.kubeFlags.VisitAll(func(flag *pflag.Flag) { // The others work as in kubectl, and would drown the help.
 		flag.Hidden = !slices.Contains([]string{"kubeconfig", "context", "namespace"}, flag.Name)
 	})
@@ -130,8 +127,8 @@ func (f *specFlags) placeFlags() []string {
 	var words []string
 	for _, flag := range [][2]string{
 		{"--state", f.state},
-		{"--kubeconfig", *f.kube.KubeConfig},
-		{"--context", *f.kube.Context},
+		{"--kubeconfig", f.kube.Path},
+		{"--context", f.kube.CurrentContext},
 		{"--os-cloud", f.connector.OSCloud},
 	} {
 		if flag[1] != "" {
@@ -181,8 +178,8 @@ func (f *specFlags) selection(names []string, stdin io.Reader) (*source.Selectio
 
 // contextCluster returns the cluster of the kube context, or "".
 func (f *specFlags) contextCluster() string {
-	config, err := f.kube.ToRawKubeConfigLoader().RawConfig()
-	if current := config.Contexts[cmp.Or(*f.kube.Context, config.CurrentContext)]; err == nil && current != nil {
+	config, err := f.kube.Loader().RawConfig()
+	if current := config.Contexts[cmp.Or(f.kube.CurrentContext, config.CurrentContext)]; err == nil && current != nil {
 		return current.Cluster
 	}
 	return ""

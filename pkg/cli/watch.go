@@ -147,7 +147,7 @@ func (o *watchOptions) process(selection *source.Selection, w *watch.Watcher) (w
 	} else if err != nil {
 		return p, err
 	}
-	namespace, _, _ := o.kube.ToRawKubeConfigLoader().Namespace() // KubeConfig has reported a broken one.
+	namespace, _, _ := o.kube.Loader().Namespace() // KubeConfig has reported a broken one.
 	if o.leaderElect {
 		p.Lease, p.LeaseNamespace = o.lease(selection, namespace), cmp.Or(pod, namespace)
 	}

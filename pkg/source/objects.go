@@ -58,7 +58,7 @@ var errConnecting = errors.New("the watch has not caught up yet")
 func (s *Selection) followObjects(ctx context.Context, interval time.Duration, report func(Update) bool) {
 	o := &objects{Selection: s, watched: map[schema.GroupVersionResource]*watchedKind{}, changed: make(chan struct{}, 1)}
 	if !s.AllNamespaces {
-		o.namespace, _, _ = s.Kube.ToRawKubeConfigLoader().Namespace() // KubeConfig has reported a broken one.
+		o.namespace, _, _ = s.Kube.Loader().Namespace() // KubeConfig has reported a broken one.
 	}
 
 	ticks := time.Tick(interval)

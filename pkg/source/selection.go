@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"secgroups.dev/kubectl-secgroups/pkg/bucket/remote"
@@ -26,7 +25,7 @@ type Selection struct {
 	Files   *Files
 	Store   string
 	Buckets remote.Options
-	Kube    *genericclioptions.ConfigFlags
+	Kube    *Kube
 
 	// Names is nil to take every cluster.
 	Names         []string
@@ -204,7 +203,7 @@ func (s *Selection) readStore(ctx context.Context) ([]*document.Object, error) {
 		return s.store.Read(ctx, s.Names)
 	}
 
-	*s.Kube.Context = cmp.Or(kubeContext, *s.Kube.Context)
+	s.Kube.CurrentContext = cmp.Or(kubeContext, s.Kube.CurrentContext)
 	if err := s.connect(); err != nil {
 		return nil, err
 	}
@@ -234,7 +233,7 @@ func (s *Selection) readNamespace(ctx context.Context) (objects []*document.Obje
 	namespace := ""
 	where = "any namespace"
 	if !s.AllNamespaces {
-		namespace, _, _ = s.Kube.ToRawKubeConfigLoader().Namespace() // connect has reported a broken kubeconfig.
+		namespace, _, _ = s.Kube.Loader().Namespace() // connect has reported a broken kubeconfig.
 		where = fmt.Sprintf("namespace %q", namespace)
 	}
 	objects, err = s.server.List(ctx, kinds.Resources(), namespace, s.Names)
@@ -245,9 +244,9 @@ func (s *Selection) connect() error {
 	if s.server != nil {
 		return nil
 	}
-	config, err := s.Kube.ToRESTConfig()
+	config, err := s.Kube.Loader().ClientConfig()
 	// With no kubeconfig, client-go falls back to a port on localhost that nothing has served for years.
-	if clientcmd.IsEmptyConfig(err) || err == nil && config.Host == "http://localhost:8080" && *s.Kube.APIServer == "" {
+	if clientcmd.IsEmptyConfig(err) || err == nil && config.Host == "http://localhost:8080" && s.Kube.ClusterInfo.Server == "" {
 		return errors.New("no specs: pass -f FILE, set KOPS_STATE_STORE or --state, or set up a kubeconfig")
 	}
 	if err != nil {
