@@ -206,8 +206,19 @@ func (o *openStack) addListener(balancerID, name string, port int, allowed ...st
 	o.t.Helper()
 	o.awaitBalancer(balancerID)
 	o.hasListeners = true
-	id := o.create(o.octavia+"/listeners", "listener", object{"name": name, "loadbalancer_id": balancerID, "protocol": "TCP",
-		"protocol_port": port, "allowed_cidrs": append([]string{}, allowed...)})
+	fields := object{"name": name, "loadbalancer_id": balancerID, "protocol": "TCP", "protocol_port": port,
+		"allowed_cidrs": append([]string{}, allowed...)}
+	var reply map[string]struct{ ID string }
+	// Octavia can still call a balancer immutable just after it has shown it as ACTIVE.
+	eventually(o.t, "the load balancer to take a listener", func() bool {
+		_, err := o.try(http.MethodPost, o.octavia+"/listeners", object{"listener": fields}, &reply)
+		if err != nil && strings.Contains(err.Error(), "is immutable") {
+			return false
+		}
+		must(o.t, err)
+		return true
+	})
+	id := reply["listener"].ID
 	o.awaitBalancer(balancerID)
 	return id
 }

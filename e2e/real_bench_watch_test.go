@@ -123,6 +123,7 @@ func BenchmarkWatchMemory(b *testing.B) {
 
 	header("Clusters", "MiB after 100 passes", "After 1,000", "Peak")
 	row(200, early, late, watch.peakMiB())
+	equal(b, "the size was read", early > 0 && late > 0, true)
 	atMost(b, "peak", watch.peakMiB(), 150)
 	atMost(b, "after 1,000 passes", late, early)
 }
