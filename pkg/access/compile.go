@@ -109,7 +109,6 @@ func (c *compiler) clause(field string, r v1alpha1.Rule) clause {
 	made := clause{
 		place:      fmt.Sprintf("%s:%d", c.object.Location, c.object.Line(field)),
 		namespaces: r.Namespaces,
-		bounds:     map[Service]Bound{},
 	}
 	c.checkNamespaces(field+".namespaces", r.Namespaces)
 
@@ -124,7 +123,7 @@ func (c *compiler) clause(field string, r v1alpha1.Rule) clause {
 	for _, service := range Services {
 		if bound := given[service]; bound != nil {
 			addresses := c.within(field+"."+string(service), bound.Within)
-			made.bounds[service] = Bound{Addresses: addresses, Names: bound.Within, Place: made.place}
+			made.bounds = append(made.bounds, Bound{service: service, Addresses: addresses, Names: bound.Within, Place: made.place})
 		}
 	}
 

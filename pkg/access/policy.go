@@ -29,7 +29,7 @@ type clause struct {
 	place      string
 	namespaces []string
 	account    string
-	bounds     map[Service]Bound
+	bounds     []Bound
 	maxGrant   time.Duration
 	grantBits  map[rule.Family]int
 }
@@ -49,6 +49,7 @@ var Services = []Service{SSH, API, NodePorts}
 
 // Bound is one rule's "within".
 type Bound struct {
+	service   Service
 	Addresses rule.Set
 	// Names holds the entries as the policy spells them.
 	Names []string

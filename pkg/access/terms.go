@@ -32,8 +32,10 @@ func (t Terms) GrantBits(family rule.Family) int {
 func (t Terms) Bounds(service Service) []Bound {
 	var bounds []Bound
 	for _, c := range t.rules {
-		if bound, ok := c.bounds[service]; ok {
-			bounds = append(bounds, bound)
+		for _, bound := range c.bounds {
+			if bound.service == service {
+				bounds = append(bounds, bound)
+			}
 		}
 	}
 	return bounds
