@@ -28,9 +28,9 @@ type Engine struct {
 	Complete func(cloud.Account) cloud.Account
 	Journal  journal.Store
 	Now      func() time.Time
-	// Policy, if set, binds every pass.
 	// Trust applies to every spec.
-	Trust  Trust
+	Trust Trust
+	// Policy, if set, binds every pass.
 	Policy *access.Policy
 }
 

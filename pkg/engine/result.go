@@ -200,6 +200,8 @@ func (j *job) proposal() Proposal {
 		p.Kept = keptRules(j.plan)
 		p.Grants = j.plan.Grants()
 		p.Matches = j.matches() && !j.withheld && !j.leftOver
+	}
+	if j.task.findOpen {
 		p.OpenPorts, p.Exposures = policy.OpenNow(j.task.cluster, j.view(j.plan))
 	}
 	return p

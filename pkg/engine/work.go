@@ -39,6 +39,7 @@ type task struct {
 	exceptions plan.Exceptions
 	judge      judge
 	reportOnly bool
+	findOpen   bool
 	notes      []string
 
 	// alias is the cluster's other name, which a policy's rules match too.
@@ -89,6 +90,8 @@ type Specs struct {
 	Remove []string
 	// CloseWorld also removes the foreign rules in the installer's groups that open a sensitive port to everyone.
 	CloseWorld bool
+	// FindOpen fills in each proposal's OpenPorts and Exposures, which takes as long as its findings do.
+	FindOpen bool
 	// Veto, if set, is one more guard on the changes that are about to be made. It must be safe for concurrent use.
 	Veto func(*spec.Cluster, []plan.Change) []policy.Refusal
 }
@@ -146,6 +149,7 @@ func (s Specs) taskOf(reading spec.Reading) *task {
 	}
 	t.judge = specJudge{c, s.Overrides, s.Veto}
 	t.reportOnly = c.Settings.ReportOnly
+	t.findOpen = s.FindOpen
 	if c.Unmanaged != "" {
 		t.notes = append(t.notes, "the cluster is "+c.Unmanaged)
 	}

@@ -107,7 +107,7 @@ func (p *pass) prepare(ctx context.Context) (err error) {
 }
 
 func (p *pass) work() engine.Specs {
-	return engine.Specs{Source: p, CloseWorld: p.CloseWorld, Veto: p.veto}
+	return engine.Specs{Source: p, CloseWorld: p.CloseWorld, FindOpen: true, Veto: p.veto}
 }
 
 // check writes nothing to the cloud. It still notes which specs are live, so that the webhook's warnings end.
