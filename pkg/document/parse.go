@@ -19,6 +19,9 @@ import (
 const (
 	// MaxBytes bounds one file.
 	MaxBytes = 16 << 20
+	// MaxMarks bounds the lines, commas and other marks of one file that can start a value. The YAML library needs
+	// some 200 bytes for each value, however short.
+	MaxMarks = 1_000_000
 	// MaxDepth bounds the nesting of a document.
 	MaxDepth = 100
 	// MaxAliased bounds the bytes that a file's YAML aliases may expand to.
@@ -86,6 +89,9 @@ func ParseText(data []byte, location string, place Place) ([]*Object, error) {
 	if len(data) > MaxBytes {
 		return nil, fmt.Errorf("%s: larger than the limit of %d MiB; split it into several files", location, MaxBytes>>20)
 	}
+	if countMarks(data) > MaxMarks {
+		return nil, fmt.Errorf("%s: more than %d lines, commas and brackets; split it into several files", location, MaxMarks)
+	}
 	data = asYAML(data)
 	p := parser{location: location, place: place}
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
@@ -100,6 +106,15 @@ func ParseText(data []byte, location string, place Place) ([]*Object, error) {
 			return nil, err
 		}
 	}
+}
+
+func countMarks(data []byte) int {
+	// A line may also end in a carriage return alone.
+	marks := max(bytes.Count(data, []byte("\n")), bytes.Count(data, []byte("\r")))
+	for _, mark := range []string{",", "[", "{", "- ", "? "} {
+		marks += bytes.Count(data, []byte(mark))
+	}
+	return marks
 }
 
 var unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
