@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
 )
 
@@ -183,5 +184,22 @@ func TestGrantsUnderAPolicy(t *testing.T) {
 	u.write("cluster.yaml", listed)
 	u.grantBriefly("--to", "ssh")
 	u.sync(2, listed).says("its grant has ended", "beyond the policy")
+	o.admits(nodes, "tcp/22", office)
+}
+
+func TestGrantThatEndsWhileItIsWritten(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	// The spec lists the source for SSH only, so the grant meets both kinds of rule.
+	o.write("cluster.yaml", public(lists{[]string{office, hotel}, []string{office}}))
+	o.proxy.Set(func(c *faultproxy.Call) *faultproxy.Reply {
+		if c.Write {
+			time.Sleep(3 * time.Second)
+		}
+		return c.Forward()
+	})
+	o.grant(2, "--for", "3s").says("time was up").omits("another writer")
+
+	o.proxy.Set(nil)
+	o.sync(0, public(both(office)))
 	o.admits(nodes, "tcp/22", office)
 }

@@ -108,6 +108,7 @@ func TestWatchInKubernetes(t *testing.T) {
 	w.admin.run(0, "revoke", prod, "--yes", "--from", hotel)
 	w.admin.grantBrieflyWith(prod)
 	w.hasEvent("Changed", "its grant ended at")
+	eventually(t, "the grant to go", func() bool { return !strings.Contains(fmt.Sprint(w.state()), hotel) })
 	w.admits(nodes, "tcp/22", branch)
 
 	t.Log("a stranger's object changes nothing, whether it takes another team's name or only its groups")
@@ -135,6 +136,7 @@ func TestWatchInKubernetes(t *testing.T) {
 	w.admin.kubectl(0, "wait", "--for=condition=Established", "crd", "--all")
 	w.admin.apply(0, tectonic("false"))
 	w.settles("securitygroupset", "prod")
+	watch.logs("+ group prod_master: new group")
 
 	equal(t, "the ServiceAccount was refused something", strings.Contains(watch.log(), "forbidden"), false)
 	var ours []string

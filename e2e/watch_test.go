@@ -279,6 +279,7 @@ func TestWatchEndsGrantsDespiteATypo(t *testing.T) {
 
 	o.grantBrieflyWith("-f", "good.yaml")
 	w.logs("its grant ended at")
+	eventually(t, "the grant to go", func() bool { return !strings.Contains(fmt.Sprint(o.state()), hotel) })
 	w.stop()
 	o.admits(nodes, "tcp/22", office)
 }

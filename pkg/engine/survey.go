@@ -140,7 +140,9 @@ func (a *account) plan(jobs []*job, now time.Time) {
 		neighbours.Add(j.task.ref.Name, j.layout.Claims)
 	}
 	for _, j := range jobs {
-		if j.task.cluster != nil { // A reversal leaves grants to the next sync.
+		// The clock stops once a grant is being written. If it ended midway, that would look like another writer's work.
+		giving := j.outcomes != nil && j.task.exceptions.Grants.Give != nil
+		if j.task.cluster != nil && !giving { // A reversal leaves grants to the next sync.
 			j.task.exceptions.Grants.Now = now
 		}
 		j.plan = plan.Compute(neighbours.Spare(j.layout.Claims), j.task.exceptions)

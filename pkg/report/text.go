@@ -166,6 +166,9 @@ func (r *Result) GroupsTable(w io.Writer) {
 func Describe(c plan.Change) string {
 	shown := newChange(c, nil)
 	row := shown.row()
+	if !c.Kind.OfRule() {
+		return finding.Printable(fmt.Sprintf("%s %s: %s", row[0], shown.Target, row[2]))
+	}
 	if c.Kind == plan.UpdateRule {
 		row[2] = shown.Was.described(row[2])
 	}
