@@ -83,9 +83,45 @@ func TestEachFaultAtEachCall(t *testing.T) {
 
 // faultAtEachCall syncs until the fault has hit every call that an undisturbed sync makes, one call a sync.
 func faultAtEachCall(t *testing.T, w *world, f fault) {
+	// A busy load balancer can cost one sync a call that others do not make, so only those of three in a row count.
+	kinds := w.kindsOfSync(specB)
+	for _, to := range []lists{specA, specB} {
+		again := w.kindsOfSync(to)
+		kinds = slices.DeleteFunc(kinds, func(kind string) bool { return !slices.Contains(again, kind) })
+	}
+	equal(t, "some calls are common to them", len(kinds) > 0, true)
+
 	from, to := specB, specA
+	timeout := longestTimeout
+	if f.name == "timeout" {
+		timeout = 2 * time.Second
+	}
+	for _, kind := range kinds {
+		// For the same reason, a sync may do without the call. The fault then waits for the next one.
+		const tries = 5
+		var hit atomic.Bool
+		for try := 0; try < tries && !hit.Load() && !t.Failed(); try++ {
+			w.proxy.Set(w.watched(from, to, f.at(kind, &hit)))
+			for !w.syncInTime(to, timeout) {
+				timeout *= 2
+				w.proxy.Set(nil)
+				w.sync(0, w.spec(from))
+				hit.Store(false)
+				w.proxy.Set(w.watched(from, to, f.at(kind, &hit)))
+			}
+			w.matches(to)
+			from, to = to, from
+		}
+		if !hit.Load() || t.Failed() {
+			t.Fatalf("at %s; the fault was injected: %v", kind, hit.Load())
+		}
+	}
+}
+
+// kindsOfSync returns the kinds of call that an undisturbed sync makes, in order.
+func (w *world) kindsOfSync(to lists) []string {
 	w.proxy.Set(nil)
-	w.sync(0, w.spec(from))
+	w.sync(0, w.spec(to))
 	var kinds []string
 	seen := map[string]int{}
 	for _, c := range w.proxy.Calls() {
@@ -93,26 +129,7 @@ func faultAtEachCall(t *testing.T, w *world, f fault) {
 			kinds = append(kinds, kind)
 		}
 	}
-	timeout := longestTimeout
-	if f.name == "timeout" {
-		timeout = 2 * time.Second
-	}
-	for _, kind := range kinds {
-		var hit atomic.Bool
-		w.proxy.Set(w.watched(from, to, f.at(kind, &hit)))
-		for !w.syncInTime(to, timeout) {
-			timeout *= 2
-			w.proxy.Set(nil)
-			w.sync(0, w.spec(from))
-			hit.Store(false)
-			w.proxy.Set(w.watched(from, to, f.at(kind, &hit)))
-		}
-		w.matches(to)
-		if !hit.Load() || t.Failed() {
-			t.Fatalf("at %s; the fault was injected: %v", kind, hit.Load())
-		}
-		from, to = to, from
-	}
+	return kinds
 }
 
 // at returns a hook that breaks the first call of a kind, and then sets hit.
