@@ -15,7 +15,7 @@ var (
 	// howToStep matches a heading, or a block with its language and its body.
 	howToStep = regexp.MustCompile("(?ms)^## [^\n]+|^```(\\w*)\n(.*?)^```")
 	// timeOrID matches a time, a run's ID, and what is left of a grant, with the spaces that align its column.
-	timeOrID = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|\d{8}T[\d.]+Z-\w+|\b(2h|1h\d+m(\d+s)?|LEFT)\b *`)
+	timeOrID = regexp.MustCompile(`\d{4}-\d\d-\d\dT[\d:.]+Z|\d{8}T[\d.]+Z-\w+|\b(2h|1h\d+m|LEFT)\b *`)
 )
 
 // TestHowTo follows the how-to page from top to bottom on the simulator, and compares what each command prints with

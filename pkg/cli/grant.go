@@ -230,7 +230,8 @@ func (o *grantOptions) sayWhatHolds(asked []plan.Grant) error {
 	if !first.After(time.Now()) {
 		return errors.New("the grant's time was up before it was in place; grant it again, for longer")
 	}
-	report.Line(o.textOut(), "The grant ends at %s, in %s.", first.UTC().Format(time.RFC3339), plan.Duration(time.Until(first)))
+	left := report.TimeLeft(time.Until(first))
+	report.Line(o.textOut(), "The grant ends at %s, in %s.", first.UTC().Format(time.RFC3339), left)
 	report.Line(o.textOut(), "It stays open until a sync, or watch --enforce, removes it after that time, or you revoke it.")
 	return nil
 }

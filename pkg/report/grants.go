@@ -51,12 +51,20 @@ func (g Grant) Text() string {
 	return g.Source.String() + " reaches " + g.List.Service() + ", " + g.String()
 }
 
+// TimeLeft is like "2h" or "1h30m". It rounds to the minute, and counts seconds only in the last minute.
+func TimeLeft(left time.Duration) string {
+	if left > time.Minute {
+		left = left.Round(time.Minute)
+	}
+	return plan.Duration(left)
+}
+
 // GrantsTable writes every cluster's grants.
 func (r *Result) GrantsTable(w io.Writer, now time.Time) {
 	rows := [][]string{{"CLUSTER", "SOURCE", "TO", "UNTIL", "LEFT", "BY", "REASON"}}
 	for _, c := range r.Clusters {
 		for _, g := range c.Grants {
-			left := plan.Duration(g.Until.Sub(now))
+			left := TimeLeft(g.Until.Sub(now))
 			switch {
 			case g.Invalid:
 				left = "not valid"
