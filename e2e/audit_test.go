@@ -137,6 +137,7 @@ func TestAuditFromSeveralAddresses(t *testing.T) {
 	}
 
 	ask(1, edited, "--from", laptop, "--from", "192.0.2.9,198.18.0.1").hasRows(
+		"REACHES MATCH STATUS WHERE",
 		"SSH exact entry wanted cluster.yaml:", "the API wider "+office+" wanted",
 		laptop+" gets into 1 of 1 cluster", "198.18.0.1/32 gets into 0 of 1 cluster",
 	)

@@ -140,7 +140,7 @@ func (a *Audit) fromText(w io.Writer) {
 			Line(w, "%s gets into:", from)
 		}
 		for _, ofCluster := range groupInOrder(entries, func(e entry) *Cluster { return e.Cluster }) {
-			var rows [][]string
+			rows := [][]string{{"REACHES", "MATCH", "STATUS", "WHERE"}}
 			for _, e := range ofCluster {
 				rows = append(rows, []string{e.Reaches, e.Through, e.Verdict, e.Where})
 			}
