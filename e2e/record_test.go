@@ -90,6 +90,19 @@ func TestRefusedPlans(t *testing.T) {
 	o.refuses(spec, "--plan", "plan.json").says("no such file")
 }
 
+func TestTheTypoWarningIsForTheReviewer(t *testing.T) {
+	const warning = "check the list for a typo"
+	o, _, _ := kopsProject(t)
+	spec := public(both(branch))
+	o.run(1, "diff", "-f", o.write("cluster.yaml", spec), "--out", "plan.json").says(warning)
+
+	t.Log("no one has reviewed another spec")
+	o.refuses(public(both(vpn)), "--plan", "plan.json").says(warning)
+
+	o.sync(0, spec, "--plan", "plan.json", "--dry-run").omits(warning)
+	o.sync(0, spec, "--plan", "plan.json").says("3 added").omits(warning)
+}
+
 // Every installer's plan must be the same when it is made again, even once its groups have been created.
 func TestSavedPlans(t *testing.T) {
 	eachWorld(t, func(t *testing.T, m worldMaker) {

@@ -21,6 +21,8 @@ type flow struct {
 	work   engine.Work
 	// beforeAsking, if set, may add warnings just above the first question.
 	beforeAsking func()
+	// reviewed means that the run is held to a saved plan.
+	reviewed bool
 
 	// specsFromStdin means that standard input cannot also give the answers. answers is the terminal that does, if any.
 	specsFromStdin bool
@@ -52,8 +54,24 @@ func (f *flow) show(view planView, out io.Writer) {
 	view.streams = f.streams
 	view.out = out
 	view.wide = f.format.Format == report.Wide
-	view.show(report.NewPlans(f.planned), &f.result)
+	proposals := f.planned
+	if f.reviewed {
+		proposals = withoutTypoWarnings(proposals)
+	}
+	view.show(report.NewPlans(proposals), &f.result)
 	f.held.release(f.ErrOut)
+}
+
+// withoutTypoWarnings drops the question that the reviewer of a saved plan has answered already. A cluster that is
+// refused keeps it, since its changes may not be the ones that were reviewed.
+func withoutTypoWarnings(proposals []engine.Proposal) []engine.Proposal {
+	proposals = slices.Clone(proposals)
+	for i, p := range proposals {
+		if len(p.Refusals) == 0 {
+			proposals[i].Replaced = nil
+		}
+	}
+	return proposals
 }
 
 func (f *flow) notePlans(proposals []engine.Proposal) {

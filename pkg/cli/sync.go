@@ -64,6 +64,7 @@ func (o *syncOptions) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	o.reviewed = approval != nil
 	if o.dryRun {
 		err := o.plan(ctx, approval, planView{})
 		o.warnAfterwards()
