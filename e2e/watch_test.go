@@ -107,6 +107,19 @@ func TestWatchFollowsAFile(t *testing.T) {
 	})
 }
 
+func TestWatchSaysWhatItWaitsFor(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	w := o.watch("-f", o.write("cluster.yaml", public(both(office))))
+	waits := func() int { return strings.Count(w.log(), "waiting for a second read") }
+	w.reaches(prod, "in-sync")
+	w.passes(2)
+	equal(t, "waits at the start", waits(), 1)
+
+	o.saveAtOnce("cluster.yaml", public(both(branch)))
+	w.reaches(prod, "drifted")
+	equal(t, "waits after an edit", waits(), 2)
+}
+
 func TestWatchOnlyReportsByDefault(t *testing.T) {
 	o, _, nodesID := kopsProject(t)
 	o.write("cluster.yaml", public(both(office)))

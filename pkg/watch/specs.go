@@ -87,12 +87,18 @@ func (w *Watcher) update(u source.Update) (again bool) {
 	}
 
 	w.takeReadings(u)
+	waiting := 0
 	for _, c := range w.clusters {
-		again = again || c.unsettled && c.unread == nil
+		if c.unsettled && c.unread == nil {
+			waiting++
+		}
 		// The slack keeps a wait of one interval from missing the next tick.
 		c.due = c.due || u.Periodic && time.Until(c.notBefore) < w.Interval/2
 	}
-	return again
+	if waiting > 0 {
+		w.Log.Info("waiting for a second read, in case a spec is half written", "clusters", waiting)
+	}
+	return waiting > 0
 }
 
 func (w *Watcher) takeReadings(u source.Update) {
