@@ -120,6 +120,41 @@ func TestWatchSaysWhatItWaitsFor(t *testing.T) {
 	equal(t, "waits after an edit", waits(), 2)
 }
 
+func TestWatchChecksItsRecordAtTheStart(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("cluster.yaml", public(both(office)))
+	// Permissions do not stop root, so these folders are blocked by a file and by a link that leads nowhere.
+	blocked := filepath.Join(o.home, o.write("a-file", ""))
+	must(t, os.Symlink("nowhere", filepath.Join(o.home, "unmounted")))
+	noState := o.with("XDG_STATE_HOME=" + blocked)
+	refused := func(u *user, flags ...string) *result {
+		t.Helper()
+		args := append([]string{"watch", "-f", "cluster.yaml", "--enforce=grants"}, flags...)
+		return u.run(2, args...).says("no run can be saved")
+	}
+	refused(o.user, "--journal", "cluster.yaml").says("not overwriting it")
+	refused(o.user, "--journal", "unmounted/new/journal.json").says("writing in unmounted")
+	refused(noState).says("not a directory")
+	refused(noState, "--journal", "unmounted/team/").says("unmounted", "not a directory")
+
+	t.Log("a watcher that only reports needs no record")
+	noState.watch("-f", "cluster.yaml").reaches(prod, "in-sync")
+
+	t.Log("the user's own folder stands in for a shared one")
+	w := o.watch("-f", "cluster.yaml", "--enforce=all", "--journal", "unmounted/team/")
+	w.logs("the shared record is down")
+	w.reaches(prod, "in-sync")
+
+	t.Log("a folder that is yet to be made is fine, and the check leaves nothing behind")
+	team := t.TempDir()
+	w = o.watch("-f", "cluster.yaml", "--enforce=all", "--journal", team+"/new/")
+	w.reaches(prod, "in-sync")
+	equal(t, "warned", strings.Contains(w.log(), "is down"), false)
+	left, err := os.ReadDir(team)
+	must(t, err)
+	equal(t, "files left behind", len(left), 0)
+}
+
 func TestWatchOnlyReportsByDefault(t *testing.T) {
 	o, _, nodesID := kopsProject(t)
 	o.write("cluster.yaml", public(both(office)))

@@ -86,6 +86,9 @@ func (o *watchOptions) run(cmd *cobra.Command, names []string) error {
 	if w.Engine.Journal, err = w.OpenRecord(cmd.Context()); err != nil {
 		return err
 	}
+	if err := checkRecordAtStart(cmd.Context(), w); err != nil {
+		return err
+	}
 	if _, err := selection.Files.Read(nil); err != nil {
 		return err
 	}
@@ -104,6 +107,28 @@ func (o *watchOptions) run(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	return process.Run(cmd.Context(), w, log)
+}
+
+// checkRecordAtStart stops a watcher that is to write and could save no run, since it would never write anything.
+func checkRecordAtStart(ctx context.Context, w *watch.Watcher) error {
+	if w.Enforce == watch.None {
+		return nil
+	}
+	// A shared record that fails once stays given up on, so the check does not use the one that the passes will.
+	record, err := w.OpenRecord(ctx)
+	if err != nil {
+		return err
+	}
+	warning, err := checkRecord(ctx, record)
+	if err != nil {
+		return fmt.Errorf("--enforce needs a record, and no run can be saved in %s; fix that or pass another --journal: %w",
+			record, err)
+	}
+	if warning != nil {
+		w.Log.Warn("the shared record is down; until it is back, runs are saved only in the state folder",
+			"record", record.String(), "error", warning.Error())
+	}
+	return nil
 }
 
 func (o *watchOptions) watcher(selection *source.Selection, log *slog.Logger) *watch.Watcher {
