@@ -63,6 +63,18 @@ func TestApprovedChange(t *testing.T) {
 	approvedChange(o, mastersID, "SECGROUPS_JOURNAL="+filepath.Join(t.TempDir(), "new")+"/")
 }
 
+func TestHistorySaysWhyARunIsListed(t *testing.T) {
+	o, _, nodesID := kopsProject(t)
+	o.addRules(nodesID, ingress("tcp/22", anyone))
+	o.sync(0, public(both(office)))
+	o.run(0, "history", "--address", "203.0.113.9").says("listed because 0.0.0.0/0 covers 203.0.113.9/32\n")
+	o.run(0, "history", "--address", anyone).says("- tcp/22").omits("listed because")
+	o.run(0, "history").omits("listed because")
+
+	o.sync(0, public(both(office, laptop)))
+	o.run(0, "history", "--address", "198.51.0.0/16").says("listed because " + laptop + " covers part of 198.51.0.0/16\n")
+}
+
 func TestRefusedPlans(t *testing.T) {
 	o, _, _ := kopsProject(t)
 	spec := public(both(branch))

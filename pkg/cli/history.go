@@ -86,7 +86,7 @@ func (o *historyOptions) run(ctx context.Context, made report.Made) error {
 		return err
 	}
 	runs, errRead := journal.History(ctx, record, o.filter)
-	history := report.NewHistory(runs)
+	history := report.NewHistory(runs, o.filter.Addresses)
 	switch {
 	case errRead != nil && runs == nil:
 	case o.format.Format == report.CSV:

@@ -4,11 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"net/netip"
 	"strings"
 	"time"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
+	"secgroups.dev/kubectl-secgroups/pkg/plan"
+	"secgroups.dev/kubectl-secgroups/pkg/rule"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
@@ -39,10 +42,13 @@ type RunCluster struct {
 	State   string   `json:"state,omitzero"`
 	Undoes  []string `json:"undoes,omitzero"`
 	Changes []Change `json:"changes"`
+
+	// overlaps says how the changed rules bear on the addresses that were asked about, where their sources do not show it.
+	overlaps []string
 }
 
-// NewHistory returns runs as history shows them.
-func NewHistory(runs []*journal.Run) History {
+// NewHistory returns runs as history shows them. The addresses are those by which the runs were chosen, if any.
+func NewHistory(runs []*journal.Run, addresses []netip.Prefix) History {
 	h := History{Runs: make([]Run, len(runs))}
 	for i, run := range runs {
 		h.Runs[i] = Run{
@@ -54,6 +60,7 @@ func NewHistory(runs []*journal.Run) History {
 			Version: run.Release,
 		}
 		for _, e := range run.Clusters {
+			changes := e.Changes()
 			c := RunCluster{
 				Name:      e.Name,
 				Namespace: e.Namespace,
@@ -62,7 +69,8 @@ func NewHistory(runs []*journal.Run) History {
 				Caller:    e.Caller,
 				State:     e.State,
 				Undoes:    e.Undoes,
-				Changes:   NewChanges(e.Changes()),
+				Changes:   NewChanges(changes),
+				overlaps:  overlaps(changes, addresses),
 			}
 			if !run.Ended {
 				c.State = "unfinished"
@@ -71,6 +79,39 @@ func NewHistory(runs []*journal.Run) History {
 		}
 	}
 	return h
+}
+
+// overlaps has a text like "0.0.0.0/0 covers 203.0.113.9/32" for each changed source that is wider or narrower than
+// one of the addresses.
+func overlaps(changes []plan.Change, addresses []netip.Prefix) []string {
+	var texts []string
+	for _, address := range addresses {
+		asked := rule.SetOf(address)
+		for _, source := range ingressSources(changes) {
+			switch held := source.Addresses(); {
+			case source == rule.From(address):
+				// The line of the change shows the address itself.
+			case held.Covers(asked):
+				texts = appendNew(texts, fmt.Sprintf("%s covers %s", source, address))
+			case held.Overlaps(asked):
+				texts = appendNew(texts, fmt.Sprintf("%s covers part of %s", source, address))
+			}
+		}
+	}
+	return texts
+}
+
+// ingressSources returns the sources of the changed ingress rules, as they were and as they became.
+func ingressSources(changes []plan.Change) []rule.Source {
+	var sources []rule.Source
+	for _, c := range changes {
+		for _, r := range []*rule.Rule{c.Before, c.After} {
+			if r != nil && !r.Egress {
+				sources = append(sources, r.Sources...)
+			}
+		}
+	}
+	return sources
 }
 
 // Text writes each run: who made it and why, and then what it changed.
@@ -102,5 +143,8 @@ func (c RunCluster) text(w io.Writer) {
 		text += "; reverses run " + strings.Join(c.Undoes, " and ")
 	}
 	Line(w, "%s", text)
+	if len(c.overlaps) > 0 {
+		Line(w, "  listed because %s", strings.Join(c.overlaps, ", "))
+	}
 	Changes(w, c.Changes, nil)
 }
