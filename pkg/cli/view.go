@@ -80,7 +80,7 @@ func errorText(c *report.Cluster) string {
 func (v planView) showWarnings(prefix string, findings []finding.Finding) {
 	for _, f := range findings {
 		if !f.Accepted {
-			warn(v.streams, "%s%s [%s]", prefix, f.Text(), f.ID)
+			warn(v.streams, "%s%s", prefix, f.TextWithID())
 		}
 	}
 }

@@ -81,6 +81,9 @@ func (f Finding) Text() string {
 	return f.Field + ": " + f.Message
 }
 
+// TextWithID is Text, followed by the ID in brackets.
+func (f Finding) TextWithID() string { return fmt.Sprintf("%s [%s]", f.Text(), f.ID) }
+
 // Sorted returns the findings worst first, each once. Those of one kind keep their order.
 func Sorted(findings []Finding) []Finding {
 	seen := make(map[Finding]bool, len(findings))

@@ -137,7 +137,7 @@ func (c *Cluster) listExceptions(in engine.Inspection) {
 	}
 	for _, f := range c.Findings {
 		if f.Accepted {
-			e.Exceptions = append(e.Exceptions, fmt.Sprintf("%s [%s]", f.Text(), f.ID))
+			e.Exceptions = append(e.Exceptions, f.TextWithID())
 		}
 	}
 }

@@ -103,7 +103,7 @@ func (c *Cluster) Problems() []string {
 	var problems []string
 	for _, f := range c.Findings {
 		if !f.Accepted {
-			problems = append(problems, fmt.Sprintf("%s [%s]", f.Text(), f.ID))
+			problems = append(problems, f.TextWithID())
 		}
 	}
 	if ports := c.otherHoles(); ports != nil {

@@ -27,7 +27,7 @@ func (plans Plans) Warnings(apart bool) []Remark {
 	return plans.remarks(apart, func(p Plan) (texts []string) {
 		for _, f := range p.Findings {
 			if !f.Accepted {
-				texts = append(texts, fmt.Sprintf("%s [%s]", f.Text(), f.ID))
+				texts = append(texts, f.TextWithID())
 			}
 		}
 		for _, list := range p.proposal.Replaced {
