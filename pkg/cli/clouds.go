@@ -33,6 +33,12 @@ func (f *cloudFlags) addLogin(cmd *cobra.Command) {
 	}
 }
 
+// addRuleLimit is for the commands whose plans are held to a quota.
+func (f *cloudFlags) addRuleLimit(cmd *cobra.Command) {
+	cmd.Flags().IntVar(&f.connector.AWSRuleLimit, "aws-rule-limit", clouds.DefaultAWSRuleLimit,
+		"the account's quota of inbound rules per security group")
+}
+
 func (f *cloudFlags) buckets() remote.Options {
 	return remote.Options{OSCloud: f.connector.OSCloud, Timeout: f.connector.Timeout, MFA: &f.connector.MFA}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
 
-	"secgroups.dev/kubectl-secgroups/pkg/cloud/clouds"
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
@@ -42,7 +41,7 @@ func (o *grantOptions) add(cmd *cobra.Command, to []string) {
 	flags.StringSliceVar(&o.to, "to", to, "some of ssh, api and nodeports")
 	flags.BoolVarP(&o.yes, "yes", "y", false, "apply without asking")
 	flags.BoolVar(&o.dryRun, "dry-run", false, "only show the plan")
-	flags.IntVar(&o.connector.AWSRuleLimit, "aws-rule-limit", clouds.DefaultAWSRuleLimit, "the account's quota of inbound rules per security group")
+	o.addRuleLimit(cmd)
 }
 
 func newGrant(s streams) *cobra.Command {

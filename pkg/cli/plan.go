@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"secgroups.dev/kubectl-secgroups/pkg/cloud/clouds"
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
@@ -48,7 +47,7 @@ func (o *planFlags) add(cmd *cobra.Command, formats ...report.Format) {
 	flags.StringSliceVar(&o.requireAccess, "require-access", nil, "refuse unless this range gets in afterwards, wherever it does now; may be repeated")
 	flags.StringSliceVar(&o.removeRules, "remove-rule", nil, "also remove the foreign rule with this name or ID; may be repeated")
 	flags.StringArrayVar(&o.previous, "previous", nil, "file or folder with the earlier AzureCluster, whose rules are ours to delete")
-	flags.IntVar(&o.connector.AWSRuleLimit, "aws-rule-limit", clouds.DefaultAWSRuleLimit, "the account's quota of inbound rules per security group")
+	o.addRuleLimit(cmd)
 }
 
 // complete sets the engine and its work up.

@@ -15,7 +15,6 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"secgroups.dev/kubectl-secgroups/pkg/access"
-	"secgroups.dev/kubectl-secgroups/pkg/cloud/clouds"
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/source"
@@ -55,7 +54,7 @@ Exits with 0 when it is stopped, and with 2 if it cannot start or loses its leas
 	flags.DurationVar(&o.interval, "interval", time.Minute, "how often clouds, files and stores are read")
 	flags.StringVar(&o.listen, "listen", "", "address that serves /metrics, /healthz and /readyz, such as :8080")
 	flags.BoolVar(&o.leaderElect, "leader-elect", false, "let one replica act at a time, through a Lease")
-	flags.IntVar(&o.connector.AWSRuleLimit, "aws-rule-limit", clouds.DefaultAWSRuleLimit, "the account's quota of inbound rules per security group")
+	o.addRuleLimit(cmd)
 	return cmd
 }
 
