@@ -206,11 +206,17 @@ func (o *grantOptions) exitCode() error {
 	return code
 }
 
+// wasHeldBack reports whether the cluster at an index failed, was refused or is report-only.
+func (o *grantOptions) wasHeldBack(i int) bool {
+	state := o.result.Clusters[i].State
+	return state == engine.Failed || state == engine.Refused || o.planned[i].ReportOnly
+}
+
 // sayWhatHolds tells when the grants end, and what will end them.
 func (o *grantOptions) sayWhatHolds(asked []plan.Grant) error {
 	var first time.Time
 	for i, c := range o.result.Clusters {
-		if c.State == engine.Failed || c.State == engine.Refused || o.planned[i].ReportOnly {
+		if o.wasHeldBack(i) {
 			continue
 		}
 		for _, want := range asked {
@@ -238,8 +244,7 @@ func (o *grantOptions) sayWhatHolds(asked []plan.Grant) error {
 // sayWhatIsLeft makes sure that a revoke which removed nothing does not pass for one that did.
 func (o *grantOptions) sayWhatIsLeft(asked []plan.Grant) error {
 	for i, c := range o.result.Clusters {
-		stopped := c.State == engine.Failed || c.State == engine.Refused || o.planned[i].ReportOnly
-		if !stopped && slices.ContainsFunc(asked, func(want plan.Grant) bool { return c.Grant(want) != nil }) {
+		if !o.wasHeldBack(i) && slices.ContainsFunc(asked, func(want plan.Grant) bool { return c.Grant(want) != nil }) {
 			return fmt.Errorf("%s: the grant stays, since another cluster shares its group and may list the source; "+
 				"revoke it in one run for all the clusters that share the group", c.FullName())
 		}
