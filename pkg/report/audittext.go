@@ -13,9 +13,6 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 )
 
-// textWidth is the width of the terminal that the short forms are made for.
-const textWidth = 100
-
 // Text writes the short form: a table for a fleet or for ranges, and a summary for one cluster.
 func (a *Audit) Text(w io.Writer) {
 	switch {
@@ -101,7 +98,7 @@ func (c *Cluster) summaryText(w io.Writer) {
 	rows := [][]string{{"REACHES", "STATUS", "FROM"}}
 	for _, r := range c.Reaches() {
 		left := wrapped(r.Reaches, reachesWidth)
-		right := wrapped(strings.TrimSpace(strings.Join(r.Sources, ", ")+" "+r.Where), textWidth-reachesWidth-others)
+		right := wrapped(strings.TrimSpace(strings.Join(r.Sources, ", ")+" "+r.Where), lineWidth-reachesWidth-others)
 		for i := range max(len(left), len(right)) {
 			rows = append(rows, []string{at(left, i), at([]string{r.Verdict}, i), cmp.Or(at(right, i), " ")})
 		}

@@ -7,12 +7,8 @@ import (
 	"unicode"
 )
 
-const (
-	// lineWidth is the width of the terminal for which a fleet's plan is laid out.
-	lineWidth = 100
-	// namePlaceholder stands for each cluster's own name, in a text about several.
-	namePlaceholder = "<cluster>"
-)
+// namePlaceholder stands for each cluster's own name, in a text about several.
+const namePlaceholder = "<cluster>"
 
 // generalize puts a placeholder wherever the cluster's name is a word of the text. Texts of two clusters that differ
 // only in that name then come out equal.

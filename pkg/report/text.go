@@ -15,6 +15,9 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
 
+// lineWidth is the width of the terminal for which plans and audits are laid out.
+const lineWidth = 100
+
 // Line writes one line of text, whatever its arguments hold.
 func Line(w io.Writer, format string, args ...any) {
 	fmt.Fprintln(w, finding.Printable(fmt.Sprintf(format, args...)))
