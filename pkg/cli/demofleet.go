@@ -50,7 +50,7 @@ func demoAudit(ctx context.Context, s streams, sim *openstacksim.Cloud, e *engin
 	}
 
 	const command = "kubectl secgroups audit -f fleet.yaml"
-	audit := &report.Audit{Result: summarise(inspections)}
+	audit := &report.Audit{Result: resultOf(inspections)}
 	audit.Made = report.Made{Time: time.Now(), Actor: "the demo", Version: currentVersion(), Asked: command}
 	fillAudit(ctx, audit, inspections, report.HTML)
 	fmt.Fprintf(s.Out, "\nFour more clusters have the same lists. Who really gets in?\n\n$ %s\n", command)

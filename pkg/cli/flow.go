@@ -77,7 +77,7 @@ func withoutTypoWarnings(proposals []engine.Proposal) []engine.Proposal {
 func (f *flow) notePlans(proposals []engine.Proposal) {
 	f.planned = proposals
 	for _, p := range proposals {
-		f.result.Clusters = append(f.result.Clusters, report.NewResult(engine.Result{Proposal: p}))
+		f.result.Clusters = append(f.result.Clusters, report.ClusterWithPlan(engine.Result{Proposal: p}))
 	}
 }
 
@@ -145,7 +145,7 @@ func (f *flow) write(author journal.Author, planOut io.Writer, method func(engin
 		f.result.Run = run.Record.ID
 	}
 	for _, r := range run.Results {
-		f.result.Clusters = append(f.result.Clusters, report.NewResult(r))
+		f.result.Clusters = append(f.result.Clusters, report.ClusterWithPlan(r))
 	}
 	if runnableChanges(f.planned) > 0 {
 		planView{streams: f.streams, out: f.textOut()}.showOutcome(&planned, &f.result)

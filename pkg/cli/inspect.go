@@ -30,15 +30,15 @@ func (o *inspectOptions) inspect(ctx context.Context, names []string, specs engi
 		return nil, nil, err
 	}
 
-	result := summarise(inspections)
+	result := resultOf(inspections)
 	showSkipped(o.streams, selection.Skipped, result)
 	return inspections, result, nil
 }
 
-func summarise(inspections []engine.Inspection) *report.Result {
+func resultOf(inspections []engine.Inspection) *report.Result {
 	result := &report.Result{}
 	for _, in := range inspections {
-		result.Clusters = append(result.Clusters, report.Summarise(in.Proposal))
+		result.Clusters = append(result.Clusters, report.ClusterWithState(in.Proposal))
 	}
 	return result
 }

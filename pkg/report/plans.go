@@ -25,7 +25,7 @@ type Plans []Plan
 func NewPlans(proposals []engine.Proposal) Plans {
 	plans := make(Plans, len(proposals))
 	for i, p := range proposals {
-		plans[i] = Plan{NewResult(engine.Result{Proposal: p}), p}
+		plans[i] = Plan{ClusterWithPlan(engine.Result{Proposal: p}), p}
 	}
 	return plans
 }

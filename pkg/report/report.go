@@ -1,5 +1,5 @@
-// Package report renders results. Text, JSON, YAML, SARIF and GitHub annotations are renderings of one value, and
-// whatever came from a spec or a cloud stays text in each of them.
+// Package report renders results. Every output format is a rendering of the same values, and whatever came from a spec
+// or a cloud stays text in each of them.
 package report
 
 import (
@@ -119,8 +119,8 @@ func NewCluster(ref spec.Ref) *Cluster {
 	return &Cluster{Name: ref.Name, Namespace: ref.Namespace, Installer: ref.Product, Source: ref.Location}
 }
 
-// Summarise returns what every command that reads the cloud reports about a cluster.
-func Summarise(p engine.Proposal) *Cluster {
+// ClusterWithState returns what every command that reads the cloud reports about a cluster.
+func ClusterWithState(p engine.Proposal) *Cluster {
 	c := NewCluster(p.Ref)
 	c.Account = p.Account
 	c.State = p.State
@@ -135,9 +135,9 @@ func Summarise(p engine.Proposal) *Cluster {
 	return c
 }
 
-// NewResult returns a cluster with its plan, and what became of that.
-func NewResult(r engine.Result) *Cluster {
-	c := Summarise(r.Proposal)
+// ClusterWithPlan returns a cluster with its plan, and what became of that.
+func ClusterWithPlan(r engine.Result) *Cluster {
+	c := ClusterWithState(r.Proposal)
 	c.Findings = r.Findings
 	c.Refusals = r.Refusals
 	c.Changes = NamedChanges(r.Changes, r.Policy)
