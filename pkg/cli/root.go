@@ -7,12 +7,9 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
 	"secgroups.dev/kubectl-secgroups/pkg/report"
@@ -87,64 +84,4 @@ SecurityGroupSets. Only sync, undo, grant, revoke and watch --enforce write.`,
 	addCompletion(root, s)
 	explainArgumentErrors(root)
 	return root
-}
-
-// refuseRepeats makes it an error to give two values to a flag that takes one. The flag library would keep the last.
-func refuseRepeats(root *cobra.Command) {
-	for _, cmd := range root.Commands() {
-		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			if _, several := flag.Value.(pflag.SliceValue); !several {
-				flag.Value = &oneValue{Value: flag.Value}
-			}
-		})
-	}
-}
-
-type oneValue struct {
-	pflag.Value
-	given *string
-}
-
-func (v *oneValue) Set(value string) error {
-	if v.given != nil && *v.given != value {
-		return errRepeated
-	}
-	v.given = &value
-	return v.Value.Set(value)
-}
-
-var errRepeated = errors.New("is given twice, and takes one value")
-
-// formatFlag is -o.
-type formatFlag struct {
-	report.Format
-	allowed []string
-}
-
-func (f *formatFlag) add(cmd *cobra.Command, more ...report.Format) {
-	f.Format = report.Text
-	for _, format := range append([]report.Format{report.Text, report.JSON, report.YAML}, more...) {
-		f.allowed = append(f.allowed, string(format))
-	}
-	cmd.Flags().VarP(f, "output", "o", "output format: "+strings.Join(f.allowed, ", "))
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.allowed, cobra.ShellCompDirectiveNoFileComp)))
-}
-
-func (f *formatFlag) String() string { return string(f.Format) }
-func (f *formatFlag) Type() string   { return "format" }
-
-func (f *formatFlag) Set(value string) error {
-	if !slices.Contains(f.allowed, value) {
-		return fmt.Errorf("use %s", strings.Join(f.allowed, ", "))
-	}
-	f.Format = report.Format(value)
-	return nil
-}
-
-// document writes the result, unless the format is text, which each command writes as it goes.
-func (f *formatFlag) document(s streams, result *report.Result) error {
-	if f.IsText() {
-		return nil
-	}
-	return report.Document(s.Out, f.Format, result)
 }

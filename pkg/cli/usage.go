@@ -148,3 +148,29 @@ func atMost(n int) string {
 	}
 	return fmt.Sprintf("at most %d", n)
 }
+
+// refuseRepeats makes it an error to give two values to a flag that takes one. The flag library would keep the last.
+func refuseRepeats(root *cobra.Command) {
+	for _, cmd := range root.Commands() {
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if _, several := flag.Value.(pflag.SliceValue); !several {
+				flag.Value = &oneValue{Value: flag.Value}
+			}
+		})
+	}
+}
+
+type oneValue struct {
+	pflag.Value
+	given *string
+}
+
+func (v *oneValue) Set(value string) error {
+	if v.given != nil && *v.given != value {
+		return errRepeated
+	}
+	v.given = &value
+	return v.Value.Set(value)
+}
+
+var errRepeated = errors.New("is given twice, and takes one value")
