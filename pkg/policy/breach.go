@@ -167,7 +167,7 @@ func whyOutside(g rule.Permit, list plan.List, bounds []access.Bound) string {
 	for _, bound := range bounds {
 		if unknown || !bound.Addresses.Covers(g.Addresses) {
 			return fmt.Sprintf("opens %s beyond the policy, which allows %s (%s)",
-				list.Service(), cmp.Or(some(bound.Names), "no one"), bound.Place)
+				list.Service(), cmp.Or(joinFirstFew(bound.Names), "no one"), bound.Place)
 		}
 	}
 	return ""

@@ -212,7 +212,7 @@ func exposureFindings(found []exposure, s *spec.Settings, lasting ...rule.Status
 	}
 	for i, cause := range causes {
 		causes[i].Message = fmt.Sprintf("%s opens %s to %s%s",
-			cause.Message, some(services[cause]), whom(cause.ID), advice[cause])
+			cause.Message, joinFirstFew(services[cause]), whom(cause.ID), advice[cause])
 	}
 	return causes
 }
@@ -225,8 +225,8 @@ func whom(id finding.ID) string {
 	return "everyone"
 }
 
-// some joins the first few names.
-func some(names []string) string {
+// joinFirstFew joins the first few names, and counts the rest.
+func joinFirstFew(names []string) string {
 	const shown = 3
 	last := len(names) - 1
 	switch {

@@ -118,7 +118,7 @@ func (all *refusals) requireAccess(v View, required []netip.Prefix, where string
 			all.add(GuardRequireAccess, "%s would lose %s; list it in %s, or remove it from %s", lost, list.Service(), access.port().Field, where)
 		}
 	}
-	admitted := rule.Union(accessOf(doors, plan.SSH).admitted(), accessOf(doors, plan.API).admitted())
+	admitted := rule.Union(accessOf(doors, plan.SSH).admittedAfter(), accessOf(doors, plan.API).admittedAfter())
 	for _, p := range required {
 		if !cut[p] && !admitted.Covers(rule.SetOf(p)) {
 			all.add(GuardRequireAccess, "%s would reach neither SSH nor the API; check the lists for a typo, or remove it from %s", p, where)

@@ -23,12 +23,13 @@ func lasting(t *rule.Target, port plan.Port) rule.Admission {
 	return slices.DeleteFunc(t.Admit(port.Traffic, port.Host), temporary)
 }
 
-// admitted reports whether a permit passes a test before the edit, and admits whether one does after it.
-func (p portAccess) admitted(test func(rule.Permit) bool) bool {
+// anyBefore reports whether some permit passes a test before the edit.
+func (p portAccess) anyBefore(test func(rule.Permit) bool) bool {
 	return p.edit.Before.Admits(p.port.Traffic, p.port.Host, test)
 }
 
-func (p portAccess) admits(test func(rule.Permit) bool) bool {
+// anyAfter reports whether some permit passes a test after the edit.
+func (p portAccess) anyAfter(test func(rule.Permit) bool) bool {
 	return p.edit.After.Admits(p.port.Traffic, p.port.Host, test)
 }
 
@@ -64,22 +65,22 @@ func (all listAccess) port() plan.Port {
 // who get in now, only the defended count. Foreign rules never do: the risk is a list lost to a typo or a file that was
 // cut short.
 func (all listAccess) closes(defended func(portAccess, rule.Permit) bool) bool {
-	var anyBefore, anyAfter bool
+	var openBefore, openAfter bool
 	for _, p := range all {
 		if p.port.Watch == plan.Optional || p.port.Watch == plan.Unlisted {
 			continue
 		}
-		before := p.admitted(func(g rule.Permit) bool { return ofList(g) && defended(p, g) })
-		after := p.admits(func(g rule.Permit) bool {
+		before := p.anyBefore(func(g rule.Permit) bool { return ofList(g) && defended(p, g) })
+		after := p.anyAfter(func(g rule.Permit) bool {
 			return ofList(g) || g.Rule.Origin.BuiltIn && g.Addresses.World(rule.IPv4)
 		})
 		if before && !after && !p.port.Unused {
 			return true
 		}
-		anyBefore = anyBefore || before
-		anyAfter = anyAfter || after && p.port.Watch != plan.Behind
+		openBefore = openBefore || before
+		openAfter = openAfter || after && p.port.Watch != plan.Behind
 	}
-	return anyBefore && !anyAfter
+	return openBefore && !openAfter
 }
 
 // everyone defends all who get in.
@@ -128,8 +129,8 @@ func (all listAccess) lost() rule.Set {
 	return rule.Union(lost...)
 }
 
-// admitted returns the addresses that get in afterwards. At an unused port, only the spec's own rules count.
-func (all listAccess) admitted() rule.Set {
+// admittedAfter returns the addresses that get in afterwards. At an unused port, only the spec's own rules count.
+func (all listAccess) admittedAfter() rule.Set {
 	var sets []rule.Set
 	for _, p := range all {
 		switch {
@@ -173,7 +174,7 @@ func (all listAccess) cutsOff(required []netip.Prefix) []netip.Prefix {
 func Shut(p plan.Plan) bool {
 	for _, list := range plan.Lists {
 		for _, access := range accessOf(p, list) {
-			if !access.admitted(ofList) && access.admits(ofList) {
+			if !access.anyBefore(ofList) && access.anyAfter(ofList) {
 				return true
 			}
 		}

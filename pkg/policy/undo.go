@@ -35,7 +35,7 @@ func UndoGuards(v View, newStates plan.Plan, o Overrides) []Refusal {
 // shutsOutsidersOut reports whether a port in use would admit no one from outside, whoever's rules admit them now.
 func (all listAccess) shutsOutsidersOut() bool {
 	return slices.ContainsFunc(all, func(p portAccess) bool {
-		return !p.port.Unused && p.admitted(rule.Permit.FromOutside) && !p.admits(rule.Permit.FromOutside)
+		return !p.port.Unused && p.anyBefore(rule.Permit.FromOutside) && !p.anyAfter(rule.Permit.FromOutside)
 	})
 }
 

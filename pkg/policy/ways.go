@@ -107,7 +107,7 @@ func (a *Access) nameServices(ports []plan.Port) {
 			names = append(names, port.Service())
 		}
 	}
-	a.Service = some(names)
+	a.Service = joinFirstFew(names)
 
 	listed := slices.ContainsFunc(ports, func(p plan.Port) bool { return p.List == plan.NodePorts })
 	if !listed && usualNodePorts.Traffic.Overlaps(a.Traffic) {
