@@ -11,7 +11,6 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
-	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
 )
 
 const companyPolicy = `
@@ -28,22 +27,6 @@ spec:
     kubernetesApiAccess: {within: [office]}
     nodePortAccess: {within: []}
 `
-
-func clusterOf(t *testing.T, text string) *spec.Cluster {
-	t.Helper()
-	if text == "" {
-		return nil
-	}
-	objects, err := document.Parse(strings.NewReader(text), "cluster.yaml", document.File)
-	if err != nil {
-		t.Fatal(err)
-	}
-	reading := kinds.Read(objects)[0]
-	if reading.Err != nil {
-		t.Fatal(reading.Err)
-	}
-	return reading.Cluster
-}
 
 func TestReviewWithAPolicy(t *testing.T) {
 	object := func(apiVersion, kind string) func(string) string {
@@ -154,7 +137,7 @@ func TestReviewWithAPolicy(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			reviewer := policy.Reviewer{Steps: policy.MaxSteps, Policy: p}
-			findings, _ := reviewer.Review(clusterOf(t, c.spec), clusterOf(t, c.old))
+			findings, _ := reviewer.Review(read(t, c.spec), read(t, c.old))
 			if err := spec.Invalid(&document.Object{}, findings); err != nil {
 				t.Fatal(err)
 			}
