@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
+	"secgroups.dev/kubectl-secgroups/pkg/finding"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
@@ -26,6 +27,12 @@ type ReviewCase struct {
 	Want []string
 }
 
+// Findings returns what check finds in a cluster when there is no policy. The old cluster may be nil.
+func Findings(c, old *spec.Cluster) []finding.Finding {
+	findings, _ := policy.Reviewer{Steps: policy.MaxSteps}.Review(c, old) // A finding says if it was cut short.
+	return findings
+}
+
 // Review runs each case as a subtest. Every finding must also fit in an admission warning.
 func Review(t *testing.T, reader spec.Reader, cases []ReviewCase) {
 	t.Helper()
@@ -38,7 +45,7 @@ func Review(t *testing.T, reader spec.Reader, cases []ReviewCase) {
 			cluster := readFrom(t, reader, c.Spec, c.Place)
 
 			var got []string
-			for _, f := range policy.Review(cluster, old) {
+			for _, f := range Findings(cluster, old) {
 				got = append(got, string(f.ID)+" "+f.Field)
 				if warning := f.Warning(cluster.Name); len(warning) > maxWarning {
 					t.Errorf("this warning would be cut: %s", warning)

@@ -19,14 +19,7 @@ import (
 // overlapping ranges of ports comes near it.
 const MaxSteps = 500_000
 
-// Review judges an object without the cloud. Given the object as it was before an edit, it reports only what the
-// edit adds, and what is still stale.
-func Review(c, old *spec.Cluster) []finding.Finding {
-	findings, _ := Reviewer{Steps: MaxSteps}.Review(c, old)
-	return findings
-}
-
-// Reviewer is Review for a caller that has a policy, or is short of time.
+// Reviewer judges objects without the cloud.
 type Reviewer struct {
 	// Steps bounds the work.
 	Steps int
@@ -36,7 +29,8 @@ type Reviewer struct {
 	Enough func([]finding.Finding) bool
 }
 
-// Review also reports whether the steps sufficed. If not, a finding says what was left unjudged.
+// Review judges an object. Given the object as it was before an edit, it reports only what the edit adds, and what is
+// still stale. It also reports whether the steps sufficed. If not, a finding says what was left unjudged.
 func (r Reviewer) Review(c, old *spec.Cluster) (findings []finding.Finding, complete bool) {
 	e := newEdit(c, old, rule.NewBudget(r.Steps))
 	findings = e.risks()

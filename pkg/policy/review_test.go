@@ -8,8 +8,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"secgroups.dev/kubectl-secgroups/internal/spectest"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
-	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"
 )
@@ -156,7 +156,7 @@ func TestReview(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			var got []string
-			findings := policy.Review(read(t, c.new), read(t, c.old))
+			findings := spectest.Findings(read(t, c.new), read(t, c.old))
 			for _, f := range findings {
 				got = append(got, string(f.ID)+map[bool]string{true: " accepted"}[f.Accepted])
 			}
@@ -175,7 +175,7 @@ func TestFindingsNameTheFix(t *testing.T) {
 		"public: false and private: true":   eks,
 		"name its rule allow_apiserver":     azure(narrowSSH, nsgRule("api", 201, "443", "192.0.2.0/24", "")),
 	} {
-		if got := fmt.Sprint(policy.Review(read(t, text), nil)); !strings.Contains(got, want) {
+		if got := fmt.Sprint(spectest.Findings(read(t, text), nil)); !strings.Contains(got, want) {
 			t.Errorf("no finding says %q: %s", want, got)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"secgroups.dev/kubectl-secgroups/internal/spectest"
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/octavia"
@@ -210,7 +211,7 @@ func FuzzRead(f *testing.F) {
 			if len(earlier) > 0 && earlier[0].Err == nil && earlier[0].Cluster.Object.Kind == c.Object.Kind {
 				old = earlier[0].Cluster
 			}
-			policy.Review(c, old)
+			spectest.Findings(c, old)
 			if spec.Invalid(c.Object, c.Findings) != nil {
 				continue
 			}
