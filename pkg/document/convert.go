@@ -8,10 +8,12 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// converter writes a YAML tree as JSON. The libraries that do this keep no line numbers, and ours must name the line.
+// converter writes a YAML tree as JSON, and outlines it. The libraries that do this keep no line numbers.
 type converter struct {
 	*parser
 	out []byte
+	// place is the current node's part of the outline.
+	place *outline
 	// path holds the keys and indexes that lead to the current node.
 	path []pathStep
 	// inAlias counts the aliases that the current node is inside.
@@ -23,8 +25,8 @@ type pathStep struct {
 	index int
 }
 
-func (p *parser) toJSON(node *yaml.Node) ([]byte, error) {
-	c := converter{parser: p}
+func (p *parser) toJSON(node *yaml.Node, root *outline) ([]byte, error) {
+	c := converter{parser: p, place: root}
 	err := c.value(node)
 	return c.out, err
 }
@@ -73,27 +75,42 @@ func (c *converter) value(node *yaml.Node) error {
 		return c.value(node.Alias)
 	case yaml.SequenceNode:
 		c.out = append(c.out, '[')
+		c.place.isList = true
+		c.makeRoom(len(node.Content))
 		for i, item := range node.Content {
-			if err := c.under(pathStep{index: i}, item); err != nil {
+			if err := c.child(pathStep{index: i}, item.Line, item); err != nil {
 				return err
 			}
 		}
 		c.closeWith(']')
 	case yaml.MappingNode:
 		c.out = append(c.out, '{')
+		c.makeRoom(len(node.Content) / 2)
 		if err := c.members(node, map[string]bool{}, func(*yaml.Node) error { return nil }); err != nil {
 			return err
 		}
 		c.closeWith('}')
 	case yaml.ScalarNode, yaml.DocumentNode:
+		c.place.isPlaceholder = IsPlaceholder(node.Value)
 		c.scalar(node)
 	}
 	return nil
 }
 
-func (c *converter) under(step pathStep, node *yaml.Node) error {
+// makeRoom sizes the outline exactly, but not for an alias: what that expands to is charged only as it is written.
+func (c *converter) makeRoom(children int) {
+	if c.inAlias == 0 {
+		c.place.children = make([]outline, 0, children)
+	}
+}
+
+// child writes the value of a key, or an entry of a list, that starts on a line.
+func (c *converter) child(step pathStep, line int, node *yaml.Node) error {
+	parent := c.place
 	c.path = append(c.path, step)
+	c.place = parent.add(step.key, line)
 	err := c.value(node)
+	c.place = parent
 	c.path = c.path[:len(c.path)-1]
 	c.out = append(c.out, ',')
 	return err
@@ -129,7 +146,7 @@ func (c *converter) members(node *yaml.Node, written map[string]bool, visit func
 			written[key.Value] = true
 			c.text(key.Value)
 			c.out = append(c.out, ':')
-			if err := c.under(pathStep{key: key.Value}, value); err != nil {
+			if err := c.child(pathStep{key: key.Value}, node.Content[i].Line, value); err != nil {
 				return err
 			}
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"go.yaml.in/yaml/v3"
 )
 
 // Place is the kind of place that an object came from.
@@ -49,9 +48,9 @@ type Object struct {
 	// Err tells why the object cannot be read. It matters only to a caller that wants the object.
 	Err error `json:"-"`
 
-	node *yaml.Node
-	// index fills as fields are looked up, so one goroutine at a time may use an object from a file.
-	index keyIndex
+	outline *outline
+	// positions indexes the large blocks as they are searched, so one goroutine at a time may use an object from a file.
+	positions map[*outline]map[string]int
 }
 
 // Metadata is the part of an object's metadata that we use.
@@ -165,7 +164,7 @@ func (o *Object) decode(path string, data []byte, into any, options ...json.Opti
 	if errors.Is(err, json.ErrUnknownName) {
 		return o.Errorf(path, "unknown field; %s has %s", parentOf(path), fieldNames(semantic.GoType))
 	}
-	if o.node != nil && IsPlaceholder(o.index.scalar(o.node, path)) {
+	if field, found := o.locate(path); found && field.isPlaceholder {
 		return o.Errorf(path, TemplateAdvice)
 	}
 	return o.Errorf(path, "must be %s", describe(semantic.GoType))

@@ -150,13 +150,13 @@ type parser struct {
 
 // add reads one document. The items of a typed list may leave out their API version and kind.
 func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error {
-	index := keyIndex{}
-	apiVersion, kind = cmp.Or(index.scalar(node, "apiVersion"), apiVersion), cmp.Or(index.scalar(node, "kind"), kind)
-	items, _ := index.locate(node, "items")
+	apiVersion = cmp.Or(textUnder(node, "apiVersion"), apiVersion)
+	kind = cmp.Or(textUnder(node, "kind"), kind)
+	var items *yaml.Node
 	if node.Kind == yaml.SequenceNode {
 		items = node
-	} else if !strings.HasSuffix(kind, "List") {
-		items = nil
+	} else if strings.HasSuffix(kind, "List") {
+		items = under(node, "items")
 	}
 	if items != nil {
 		for _, item := range items.Content {
@@ -173,8 +173,8 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error 
 		return nil
 	}
 
-	o := &Object{Location: p.location, Place: p.place, node: node, index: index}
-	data, err := p.toJSON(node)
+	o := &Object{Location: p.location, Place: p.place, outline: &outline{line: int32(node.Line)}}
+	data, err := p.toJSON(node, o.outline)
 	if errors.Is(err, ErrLimit) {
 		return err
 	}
@@ -182,13 +182,20 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) error 
 		o.Err = o.decode("", data, o)
 	}
 	o.APIVersion, o.Kind = apiVersion, kind
-	if o.Err != nil { // what a caller needs to tell whether it wants the object
-		o.Metadata = Metadata{Name: Text(index.scalar(node, "metadata.name")),
-			Namespace: Text(index.scalar(node, "metadata.namespace")), Labels: map[string]Text{}}
-		for _, key := range o.Keys("metadata.labels") {
-			o.Metadata.Labels[key] = Text(index.scalar(node, Field("metadata.labels", key)))
-		}
+	if o.Err != nil {
+		o.Metadata = glimpse(under(node, "metadata"))
 	}
 	p.objects = append(p.objects, o)
 	return nil
+}
+
+// glimpse returns what a caller needs to tell whether it wants an object that cannot be read.
+func glimpse(metadata *yaml.Node) Metadata {
+	labels := map[string]Text{}
+	for key, value := range entries(under(metadata, "labels")) {
+		if _, given := labels[key]; !given {
+			labels[key] = Text(value.Value)
+		}
+	}
+	return Metadata{Name: Text(textUnder(metadata, "name")), Namespace: Text(textUnder(metadata, "namespace")), Labels: labels}
 }

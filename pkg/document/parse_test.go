@@ -93,3 +93,30 @@ func TestLines(t *testing.T) {
 		}
 	}
 }
+
+func TestLinesFollowMergesAndAliases(t *testing.T) {
+	var many strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&many, "  key%d: x\n", i)
+	}
+	objects, err := parse("x-base: &base\n  list: &list\n  - one\n  - two\nspec:\n  <<: *base\n  copy: *list\nmany:\n" + many.String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	o := objects[0]
+	for path, want := range map[string]int{
+		"spec": 5, "spec.list": 2, "spec.list[1]": 4, "spec.copy": 7, "spec.copy[0]": 3, "many.key99": 108,
+		// These are missing, so their nearest parent stands for them.
+		"spec.list[2]": 2, "spec.list[-1]": 2, "spec.other.field": 5, "many.key100": 8,
+	} {
+		if got := o.Line(path); got != want {
+			t.Errorf("%s is on line %d, want %d", path, got, want)
+		}
+	}
+	if diff := cmp.Diff([]string{"copy", "list"}, o.Keys("spec")); diff != "" {
+		t.Error(diff)
+	}
+	if keys := o.Keys("spec.list"); keys != nil {
+		t.Errorf("a list has the keys %q", keys)
+	}
+}
