@@ -35,11 +35,10 @@ const (
 	apiVersion = "2025-03-01"
 	// stackAPIVersion is the one that Azure Stack Hub has for networks, in its profile 2020-09-01-hybrid.
 	stackAPIVersion = "2018-11-01"
-	maxReads        = 16
+	// maxReads is well under the burst of reads that Resource Manager allows a caller.
+	maxReads = 100
 	// operationDeadline bounds the wait for a write to take effect.
 	operationDeadline = 10 * time.Minute
-	// updatingPatience bounds how long a read waits for someone else's write to take effect.
-	updatingPatience = 10 * time.Second
 )
 
 // Driver implements cloud.Driver for one subscription.
@@ -164,27 +163,11 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 
 // awaitGroup reads a group, and waits a little if someone else's write to it is under way.
 func (d *Driver) awaitGroup(ctx context.Context, ref rule.Ref) (*rule.Target, error) {
-	t, err := backoff.Retry(ctx, func() (*rule.Target, error) {
-		t, err := d.readGroup(ctx, ref)
-		if err != nil {
-			return nil, backoff.Permanent(err)
-		}
-		if t != nil && t.NotInForce == inState("Updating") {
-			return t, errPending
-		}
-		return t, nil
-	}, backoff.WithMaxElapsedTime(updatingPatience), backoff.WithBackOff(polling()))
-	if errors.Is(err, errPending) {
-		return t, nil
-	}
-	return t, err
+	read := func() (*rule.Target, error) { return d.readGroup(ctx, ref) }
+	return cloud.Settled(ctx, read, func(t *rule.Target) bool { return t != nil && t.NotInForce == inState("Updating") })
 }
 
 func inState(state string) string { return "its provisioning state is " + state }
-
-func polling() backoff.BackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 1.5, MaxInterval: 2 * time.Second}
-}
 
 func (d *Driver) readGroup(ctx context.Context, ref rule.Ref) (*rule.Target, error) {
 	body, header, err := d.get(ctx, d.groupPath(ref))
@@ -262,7 +245,7 @@ func (d *Driver) await(ctx context.Context, accepted *http.Response) error {
 			return nil, errors.Join(errPending, backoff.RetryAfter(seconds))
 		}
 		return nil, errPending
-	}, backoff.WithMaxElapsedTime(operationDeadline), backoff.WithBackOff(polling()))
+	}, backoff.WithMaxElapsedTime(operationDeadline), cloud.Polling())
 	if err != nil {
 		return err
 	}

@@ -25,8 +25,6 @@ const (
 	balancersPath = "v2.0/lbaas/loadbalancers"
 	// busyDeadline bounds the wait for a load balancer that is being updated.
 	busyDeadline = 5 * time.Minute
-	// pendingPatience bounds how long a read waits for someone else's change to come into force.
-	pendingPatience = 10 * time.Second
 )
 
 type balancers struct {
@@ -158,29 +156,15 @@ func (l listener) deleted() bool { return l.Status == "DELETED" }
 
 func (l listener) pending() bool { return strings.HasPrefix(l.Status, "PENDING_") }
 
-var errPending = errors.New("a listener is being changed")
-
 // readListeners waits a little for the named listeners to settle. While one is pending, its list is what was asked
 // for, and not what is in force.
 func (o *balancers) readListeners(ctx context.Context, names []string) ([]listener, error) {
-	listeners, err := backoff.Retry(ctx, func() ([]listener, error) {
-		listeners, err := list[listener](ctx, o.service, listenersPath, "listeners", o.filter(names))
-		if err != nil {
-			return nil, backoff.Permanent(err)
-		}
-		if slices.ContainsFunc(listeners, func(l listener) bool { return l.pending() && slices.Contains(names, l.Name) }) {
-			return listeners, errPending
-		}
-		return listeners, nil
-	}, backoff.WithMaxElapsedTime(pendingPatience), backoff.WithBackOff(polling()))
-	if errors.Is(err, errPending) {
-		return listeners, nil
+	read := func() ([]listener, error) {
+		return list[listener](ctx, o.service, listenersPath, "listeners", o.filter(names))
 	}
-	return listeners, err
-}
-
-func polling() backoff.BackOff {
-	return &backoff.ExponentialBackOff{InitialInterval: 50 * time.Millisecond, Multiplier: 1.4, MaxInterval: 2 * time.Second}
+	return cloud.Settled(ctx, read, func(listeners []listener) bool {
+		return slices.ContainsFunc(listeners, func(l listener) bool { return l.pending() && slices.Contains(names, l.Name) })
+	})
 }
 
 // filter asks for one name, or else for the whole project: Octavia takes one value per filter.
@@ -242,7 +226,7 @@ func (o *balancers) model(ref rule.Ref, l listener) (*rule.Target, error) {
 	t.Provider = o.byID[l.Balancers[0].ID].Provider
 	t.OverriddenBy = o.byID[l.Balancers[0].ID].Groups
 	if l.pending() {
-		t.NotInForce = fmt.Sprintf("it is still %s after %s", l.Status, pendingPatience)
+		t.NotInForce = fmt.Sprintf("it is still %s after %s", l.Status, cloud.Patience)
 	}
 	sources := []rule.Source{{Kind: rule.Anyone}}
 	if len(l.Allowed) > 0 {
@@ -323,7 +307,7 @@ func (o *balancers) await(ctx context.Context, t *rule.Target) error {
 			err = fmt.Errorf("it is in state %s", status)
 		}
 		return struct{}{}, backoff.Permanent(err)
-	}, backoff.WithMaxElapsedTime(busyDeadline), backoff.WithBackOff(polling()))
+	}, backoff.WithMaxElapsedTime(busyDeadline), cloud.Polling())
 	if err != nil {
 		return fmt.Errorf("waiting for load balancer %s: %s", id, err.Error()) // not wrapped: the write itself was not refused
 	}
