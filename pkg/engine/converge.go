@@ -46,7 +46,7 @@ var anotherWriter = &Failure{AnotherWriter, errors.New("another writer is at wor
 // converge carries out the plans. After each round of writes it reads, plans and judges again, until nothing is left.
 // That is what makes it safe to race other writers, and to lose a reply.
 func (p *pass) converge(ctx context.Context) {
-	each(p.accounts, func(_ int, a *account) {
+	each(p.accounts, maxAccounts, func(_ int, a *account) {
 		active := slices.DeleteFunc(slices.Clone(a.jobs), func(j *job) bool { return !j.runnable() })
 		for _, j := range active {
 			j.takeUp()

@@ -18,8 +18,12 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
-// maxAtOnce bounds the accounts that are worked on at once, and the specs that are marked at once.
-const maxAtOnce = 8
+const (
+	// maxAccounts bounds the accounts that are worked on at once.
+	maxAccounts = 8
+	// maxNotes bounds the clusters that are looked up in the record at once, and the specs that are marked at once.
+	maxNotes = 32
+)
 
 // pass is one call of the engine.
 type pass struct {
@@ -154,7 +158,7 @@ func (p *pass) finish(ctx context.Context) *Run {
 	warnings := make([]error, len(p.jobs))
 	var wg sync.WaitGroup
 	wg.Go(func() { p.recorder.close(context.WithoutCancel(ctx), run) })
-	each(p.jobs, func(i int, j *job) {
+	each(p.jobs, maxNotes, func(i int, j *job) {
 		if j.matches() && !j.withheld && ctx.Err() == nil {
 			warnings[i] = p.work.synced(ctx, j.task)
 		}
@@ -168,9 +172,9 @@ func (p *pass) finish(ctx context.Context) *Run {
 func (j *job) matches() bool { return j.failure == nil && len(j.refusals) == 0 && j.plan.Empty() }
 
 // each works on several items at once.
-func each[T any](items []T, work func(int, T)) {
+func each[T any](items []T, atOnce int, work func(int, T)) {
 	var g errgroup.Group
-	g.SetLimit(maxAtOnce)
+	g.SetLimit(atOnce)
 	for i, item := range items {
 		g.Go(func() error {
 			work(i, item)

@@ -36,7 +36,7 @@ func (p *pass) survey(ctx context.Context, why purpose) {
 		p.bind(j, why)
 	}
 	p.groupByAccount()
-	each(p.accounts, func(_ int, a *account) {
+	each(p.accounts, maxAccounts, func(_ int, a *account) {
 		var err error
 		if a.driver, err = p.Connect(ctx, a.login); err != nil {
 			fail(a.jobs, failure(LoginFailed, err))
@@ -234,7 +234,7 @@ func adds(p plan.Plan) bool {
 
 // lookBack finds the last run of each cluster that a spec is about to add to. It only informs, so it cannot fail.
 func (p *pass) lookBack(ctx context.Context, jobs []*job) {
-	each(jobs, func(_ int, j *job) {
+	each(jobs, maxNotes, func(_ int, j *job) {
 		if j.task.cluster == nil || j.lastRun != nil || !adds(j.plan) {
 			return
 		}

@@ -14,8 +14,11 @@ import (
 )
 
 const (
-	// maxWrites bounds the writes in flight to one account.
+	// maxWrites bounds the writes of rules in flight to one account, whose rate limit its clusters' controllers share.
 	maxWrites = 8
+	// maxWriting bounds the clusters of one account that are written at once, and so also the writes that replace a
+	// whole target. Those are not counted above, since they are one call and then a long wait.
+	maxWriting = 32
 	// maxFailures ends a phase early, so that a cloud that is down does not get every write retried in turn.
 	maxFailures = 8
 	// grace is how long a write in flight may take after an interrupt, so that its outcome is known.
@@ -30,25 +33,21 @@ func (p *pass) write(ctx context.Context, driver cloud.Driver, jobs []*job) {
 	defer stop()
 
 	slots := semaphore.NewWeighted(maxWrites)
-	var wg sync.WaitGroup
-	for _, j := range jobs {
-		wg.Go(func() {
-			j.rounds++
-			j.retry, j.obstacle = nil, nil
-			j.progress.Start(j.plan)
-			w := writer{job: j, driver: driver, slots: slots, report: p.options.Progress}
-			for _, phase := range j.next.Phases(p.work.overrides().RemoveFirst) {
-				if !w.phase(ctx, lingering, phase) {
-					break
-				}
+	each(jobs, maxWriting, func(_ int, j *job) {
+		j.rounds++
+		j.retry, j.obstacle = nil, nil
+		j.progress.Start(j.plan)
+		w := writer{job: j, driver: driver, slots: slots, report: p.options.Progress}
+		for _, phase := range j.next.Phases(p.work.overrides().RemoveFirst) {
+			if !w.phase(ctx, lingering, phase) {
+				break
 			}
-			j.failure = failure(WriteFailed, errors.Join(w.failures...))
-			if ctx.Err() != nil {
-				j.failure = interrupted
-			}
-		})
-	}
-	wg.Wait()
+		}
+		j.failure = failure(WriteFailed, errors.Join(w.failures...))
+		if ctx.Err() != nil {
+			j.failure = interrupted
+		}
+	})
 }
 
 // writer carries out one job's plan.
@@ -72,20 +71,29 @@ func (w *writer) phase(ctx, lingering context.Context, steps []plan.Step) bool {
 	}
 	var wg sync.WaitGroup
 	for _, batch := range batches {
-		if w.slots.Acquire(ctx, 1) != nil {
+		slots := slotsFor(batch)
+		if w.slots.Acquire(ctx, slots) != nil {
 			break
 		}
 		if w.givenUp() {
-			w.slots.Release(1)
+			w.slots.Release(slots)
 			break
 		}
 		wg.Go(func() {
-			defer w.slots.Release(1)
+			defer w.slots.Release(slots)
 			w.note(batch, w.driver.Write(lingering, batch))
 		})
 	}
 	wg.Wait()
 	return ctx.Err() == nil && w.failures == nil && w.job.retry == nil && w.job.obstacle == nil
+}
+
+// slotsFor returns how much a write counts against maxWrites.
+func slotsFor(batch plan.Step) int64 {
+	if batch.Op == plan.OpReplaceRules {
+		return 0
+	}
+	return 1
 }
 
 func (w *writer) givenUp() bool {
