@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"errors"
@@ -40,9 +41,11 @@ type stored struct {
 }
 
 func encode(runs ...*Run) ([]byte, error) {
-	data, err := json.Marshal(stored{Kind: kind, Version: version, Runs: runs},
-		json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-	return append(data, '\n'), err
+	// With Marshal, the library would keep a buffer of the largest run's size, and return a copy.
+	var data bytes.Buffer
+	encoder := jsontext.NewEncoder(&data, jsontext.AllowInvalidUTF8(true))
+	err := json.MarshalEncode(encoder, stored{Kind: kind, Version: version, Runs: runs}, json.Deterministic(true))
+	return data.Bytes(), err
 }
 
 // decode returns a journal's runs, newest first.

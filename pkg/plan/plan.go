@@ -96,7 +96,11 @@ func edit(c *Claim, exceptions Exceptions) Edit {
 	}
 	exceptions.Grants.unmark(&e, after, desired)
 	after = exceptions.Grants.give(&e, after)
-	e.After = c.Target.With(after).Indexed()
+	if len(e.Changes) == 0 && exceptions.Grants.Give == nil {
+		e.After = e.Before // Most targets of a fleet are like this, and rules are large.
+	} else {
+		e.After = c.Target.With(after).Indexed()
+	}
 
 	slices.SortStableFunc(e.Changes, CompareChanges)
 	if group, ok := groupChange(c); ok {

@@ -12,7 +12,7 @@ type Progress struct {
 	// seen holds the desired rules that a read has shown, and written those that we have written.
 	seen, written map[ruleAt]bool
 	// removed holds the rules that we have removed, by target ID.
-	removed map[string][]rule.Rule
+	removed map[string][]*rule.Rule
 	// removedIDs holds the different IDs under which we have removed each rule.
 	removedIDs map[ruleAt][]string
 	planned    map[Identity]bool
@@ -30,7 +30,7 @@ func NewProgress() *Progress {
 	return &Progress{
 		seen:       map[ruleAt]bool{},
 		written:    map[ruleAt]bool{},
-		removed:    map[string][]rule.Rule{},
+		removed:    map[string][]*rule.Rule{},
 		removedIDs: map[ruleAt][]string{},
 		planned:    map[Identity]bool{},
 		made:       map[Identity]int{},
@@ -87,7 +87,7 @@ func (p *Progress) WasUndone() bool {
 func (p *Progress) Sent(changes []Change) {
 	for _, c := range changes {
 		if c.Kind == RemoveRule && !c.Duplicate {
-			p.removed[c.Target.ID] = append(p.removed[c.Target.ID], *c.Before)
+			p.removed[c.Target.ID] = append(p.removed[c.Target.ID], c.Before)
 			if at := (ruleAt{c.Target.ID, c.Before.Key()}); !slices.Contains(p.removedIDs[at], c.Before.ID) {
 				p.removedIDs[at] = append(p.removedIDs[at], c.Before.ID)
 			}
@@ -146,8 +146,9 @@ func (p *Progress) PutBack(next Plan) Plan {
 // TakeBack returns a plan that only adds the rules that we have removed.
 func (p *Progress) TakeBack(next Plan) Plan {
 	return addOnly(next, func(e *Edit) []rule.Rule {
-		rules := slices.Clone(p.removed[e.Target.ID])
-		for i := range rules {
+		rules := make([]rule.Rule, len(p.removed[e.Target.ID]))
+		for i, removed := range p.removed[e.Target.ID] {
+			rules[i] = *removed
 			rules[i].ID = ""
 			rules[i].Status = ""
 			rules[i].Origin = rule.Origin{Reason: "put back, or no one would get in"}
