@@ -164,3 +164,22 @@ func TestReportsNameTheirExceptions(t *testing.T) {
 	}
 	equal(t, "history", changes, []string{"add 443 0.0.0.0/0 '=cmd()", "remove 443 " + office + " '=cmd()"})
 }
+
+func TestPort6443IsNotTheAPIOfAKopsCluster(t *testing.T) {
+	t.Parallel()
+	for _, traffic := range []string{"tcp/6443", "tcp/5000-7000", "tcp"} {
+		o := newOpenStack(t)
+		o.addGroup(masters, ingress("tcp/22", office), ingress("tcp/443", office))
+		o.addGroup(nodes, ingress("tcp/22", office), ingress(traffic, anyone))
+		o.write("specs/prod.yaml", public(both(office)))
+		one := o.run(1, "audit", "-f", "specs").says("world-open").omits("opens the API", "(the API)")
+		if traffic != "tcp" {
+			one.says("opens port 6443 to everyone")
+		}
+
+		o.addKopsGroups(fleetName(0))
+		o.write("specs/other.yaml", kopsSpec(fleetName(0), "openstack", both(office)))
+		_, row, _ := strings.Cut(o.run(1, "audit", "-f", "specs").says("ALSO OPEN").output(), "\n"+prod)
+		equal(t, "the API column with "+traffic, strings.Fields(row)[2], office)
+	}
+}

@@ -64,7 +64,7 @@ func servicePorts(claim *plan.Claim) []plan.Port {
 		host    string
 		list    plan.List
 	}
-	usual := []plan.Port{{Traffic: rule.TCPPort(22)}, {Traffic: rule.TCPPort(6443)}}
+	usual := []plan.Port{{Traffic: rule.TCPPort(22)}, {Traffic: rule.UsualAPI}}
 	if !slices.ContainsFunc(claim.Watched, func(p plan.Port) bool { return p.List == plan.NodePorts }) {
 		usual = append(usual, usualNodePorts)
 	}
@@ -72,6 +72,9 @@ func servicePorts(claim *plan.Claim) []plan.Port {
 	var ports []plan.Port
 	seen := map[key]bool{}
 	for _, port := range slices.Concat(claim.Watched, claim.Inherited, usual) {
+		if isOnlyUsualAPI(port) {
+			port.Name = port.Service() // The API's bounds hold for it, and it keeps its own name.
+		}
 		port.List = port.Guards()
 		if k := (key{port.Traffic, port.Host, port.List}); port.List != "" && !seen[k] {
 			seen[k] = true
@@ -127,7 +130,7 @@ func breachesAt(terms access.Terms, claim *plan.Claim, t *rule.Target, port plan
 		case port.List == "":
 			b.why = whyBanned(g, terms.Banned)
 		default:
-			b.why = whyOutside(g, port.List, bounds)
+			b.why = whyOutside(g, port, bounds)
 		}
 		if b.why != "" {
 			found = append(found, b)
@@ -162,12 +165,12 @@ func whyBanned(g rule.Permit, banned rule.Set) string {
 
 // whyOutside names the first bound that a permit is not within. A service tag whose addresses only the cloud knows is
 // within none.
-func whyOutside(g rule.Permit, list plan.List, bounds []access.Bound) string {
+func whyOutside(g rule.Permit, port plan.Port, bounds []access.Bound) string {
 	unknown := g.Addresses.Empty() && !g.Source.Listed()
 	for _, bound := range bounds {
 		if unknown || !bound.Addresses.Covers(g.Addresses) {
 			return fmt.Sprintf("opens %s beyond the policy, which allows %s (%s)",
-				list.Service(), cmp.Or(joinFirstFew(bound.Names), "no one"), bound.Place)
+				cmp.Or(port.Name, port.Service()), cmp.Or(joinFirstFew(bound.Names), "no one"), bound.Place)
 		}
 	}
 	return ""

@@ -140,8 +140,12 @@ func widestPermit(admitted rule.Admission, family rule.Family) rule.Permit {
 	return slices.MinFunc(candidates, func(a, b rule.Permit) int { return cmp.Compare(a.Source.Prefix.Bits(), b.Source.Prefix.Bits()) })
 }
 
-// allowName is how the allow-world annotation names the port.
+// allowName is how the allow-world annotation names the port. It never names the API's list for another port, since
+// that would accept an open API too.
 func (x exposure) allowName() string {
+	if isOnlyUsualAPI(x.port) {
+		return x.port.Traffic.PortText()
+	}
 	return cmp.Or(string(x.port.Guards()), x.port.Traffic.PortText())
 }
 

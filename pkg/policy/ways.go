@@ -57,6 +57,7 @@ func Pending(c *spec.Cluster) []Access {
 // waysThrough lists the permits of a target rule by rule. own holds the IDs of the cluster's groups.
 func waysThrough(claim *plan.Claim, t *rule.Target, own map[string]bool) []Access {
 	ports := claim.Sensitive()
+	roleKnown := len(claim.Watched)+len(claim.Inherited) > 0
 	denies := slices.DeleteFunc(slices.Clone(t.Rules), func(r rule.Rule) bool { return !r.Deny })
 
 	var all []Access
@@ -68,7 +69,7 @@ func waysThrough(claim *plan.Claim, t *rule.Target, own map[string]bool) []Acces
 		for _, traffic := range r.AllTraffic() {
 			for _, g := range alone.Admit(traffic, "") {
 				a := Access{Traffic: traffic, Target: claim.Target, Permit: g, Inside: inside(g, own)}
-				a.nameServices(ports)
+				a.nameServices(ports, roleKnown)
 				all = append(all, a)
 			}
 		}
@@ -91,8 +92,9 @@ var usualNodePorts = plan.Port{
 	List:    plan.NodePorts,
 }
 
-// nameServices says which sensitive ports lie within the traffic.
-func (a *Access) nameServices(ports []plan.Port) {
+// nameServices says which sensitive ports lie within the traffic. A target whose role is known watches the API's port if
+// it has one. On any other target, the usual port may be the API's.
+func (a *Access) nameServices(ports []plan.Port, roleKnown bool) {
 	if !a.Traffic.Protocol.HasPorts() {
 		return
 	}
@@ -102,7 +104,9 @@ func (a *Access) nameServices(ports []plan.Port) {
 			continue
 		}
 		a.Whole = a.Whole || port.Traffic == a.Traffic
-		a.addList(port)
+		if !roleKnown || !isOnlyUsualAPI(port) {
+			a.addList(port)
+		}
 		if !slices.Contains(names, port.Service()) {
 			names = append(names, port.Service())
 		}
@@ -114,6 +118,9 @@ func (a *Access) nameServices(ports []plan.Port) {
 		a.addList(usualNodePorts)
 	}
 }
+
+// isOnlyUsualAPI reports whether a port has the API's usual number, although the spec does not put the API there.
+func isOnlyUsualAPI(port plan.Port) bool { return port.List == "" && port.Traffic == rule.UsualAPI }
 
 func (a *Access) addList(port plan.Port) {
 	if list := port.Guards(); list != "" && !forOneService(a.Permit, port) && !slices.Contains(a.Lists, list) {

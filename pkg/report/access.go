@@ -33,6 +33,8 @@ type Access struct {
 
 	lists                          []plan.List
 	whole, inside, everyone, broad bool
+	// guarded means that the traffic reaches a list's port, or the API's usual one.
+	guarded bool
 	// allowed means that an annotation accepts that the port is open to everyone.
 	allowed bool
 	// grant says until when a grant holds the rule open.
@@ -147,7 +149,8 @@ func newAccess(in engine.Inspection, a policy.Access) Access {
 	out := Access{Service: a.Service, Target: a.Target.Name, Pending: a.Pending}
 	out.lists, out.whole, out.inside, out.everyone = a.Lists, a.Whole, a.Inside, a.Everyone
 	out.broad = a.Broad || a.Everyone
-	out.allowed = c.Settings.AllowWorld.Covers("", a.Traffic) ||
+	out.guarded = len(a.Lists) > 0 || a.Traffic.Overlaps(rule.UsualAPI)
+	out.allowed = c.Settings.AllowWorld.Covers(plan.Port{Traffic: a.Traffic}.Guards(), a.Traffic) ||
 		a.Whole && slices.ContainsFunc(a.Lists, func(list plan.List) bool { return c.Settings.AllowWorld.Covers(list, a.Traffic) })
 	// Sync leaves such a cluster alone, whatever its plan says.
 	out.Removed = a.Removed && !c.Settings.ReportOnly && c.Unmanaged == "" && in.Layout.Unmanaged == ""
@@ -215,7 +218,7 @@ func (a Access) unlisted() bool {
 
 // hole reports whether a port is open to all or much of the internet, or will be, and nobody vouches for that.
 func (a Access) hole() bool {
-	return a.broad && a.hasPorts() && !a.allowed && (a.unlisted() || a.Status == rule.Wanted && len(a.lists) > 0)
+	return a.broad && a.hasPorts() && !a.allowed && (a.unlisted() || a.Status == rule.Wanted && a.guarded)
 }
 
 // who is the source, with what it means if that is everyone.
