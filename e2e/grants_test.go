@@ -203,3 +203,15 @@ func TestGrantThatEndsWhileItIsWritten(t *testing.T) {
 	o.sync(0, public(both(office)))
 	o.admits(nodes, "tcp/22", office)
 }
+
+func TestHistoryCallsOnlyAnUndoneRevokeRestored(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("cluster.yaml", public(both(office)))
+	o.grant(0, "--for", "1h")
+	o.grant(0, "--for", "2h")
+	o.run(0, "undo", "--yes").says("granted until").omits("restored")
+	o.run(0, "revoke", "--yes", "-f", "cluster.yaml", "--from", hotel)
+	o.run(0, "history").says("granted until").omits("restored")
+	o.run(0, "undo", "--yes")
+	o.run(0, "history").says("restored: granted until")
+}

@@ -38,12 +38,29 @@ func (c *Cluster) AddEndedGrants(changes []plan.Change) {
 
 // reasonWithGrant returns a change's reason. That of an undo which puts a grant back also says when the grant ends.
 func reasonWithGrant(c plan.Change) string {
-	if c.After != nil && c.Grant == plan.NoGrant && c.After.Origin.Field == "" {
+	if c.After == nil || c.Grant != plan.NoGrant || c.After.Origin.Field != "" {
+		return c.Reason
+	}
+	g, ok := plan.GrantOf(c.After)
+	switch {
+	case !ok:
+		return c.Reason
+	case c.Before != nil && plan.IsGrantMark(c.Before.Description): // The grant was there all along.
+		return g.String()
+	}
+	return "restored: " + g.String()
+}
+
+// markGiven marks the changes that make or extend a grant, as the planner did. The record does not keep that mark.
+func markGiven(changes []plan.Change) {
+	for i, c := range changes {
+		if c.After == nil {
+			continue
+		}
 		if g, ok := plan.GrantOf(c.After); ok {
-			return "restored: " + g.String()
+			changes[i].Grant, changes[i].Reason = plan.GivesGrant, g.String()
 		}
 	}
-	return c.Reason
 }
 
 // Text says who reaches what, and until when.

@@ -61,6 +61,9 @@ func NewHistory(runs []*journal.Run, addresses []netip.Prefix) History {
 		}
 		for _, e := range run.Clusters {
 			changes := e.Changes()
+			if run.Command != journal.Undo {
+				markGiven(changes)
+			}
 			c := RunCluster{
 				Name:      e.Name,
 				Namespace: e.Namespace,
