@@ -210,3 +210,12 @@ func TestStates(t *testing.T) {
 	equal(t, "diff", states("diff"), []string{"in-sync", "still-open", "drifted", "refused", "failedwrong-layout"})
 	equal(t, "sync", states("sync", "--yes"), []string{"in-sync", "still-open", "in-sync", "refused", "failedwrong-layout"})
 }
+
+func TestHistoryCallsAnUndoDone(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.sync(0, public(both(branch)))
+	o.run(0, "undo", "--yes")
+	text := o.run(0, "history").says(": done; reverses run").output()
+	equal(t, "runs that are in sync", strings.Count(text, "in-sync"), 1)
+	equal(t, "the same in JSON", strings.Count(o.run(0, "history", "-o", "json").output(), `"in-sync"`), 2)
+}

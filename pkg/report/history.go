@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
+	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -128,18 +129,22 @@ func (h History) Text(w io.Writer) {
 			Line(w, "Reason: %s", run.Reason)
 		}
 		for _, c := range run.Clusters {
-			c.text(w)
+			c.text(w, run.Command)
 		}
 	}
 }
 
-func (c RunCluster) text(w io.Writer) {
+func (c RunCluster) text(w io.Writer, command journal.Command) {
 	text := fmt.Sprintf("%s (%s %s", spec.Ref{Name: c.Name, Namespace: c.Namespace}.FullName(), c.Account.Cloud, cmp.Or(c.Account.Name, c.Account.ID))
 	if c.Caller != "" {
 		text += ", as " + c.Caller
 	}
 	text += ")"
-	if c.State != "" {
+	switch {
+	case c.State == string(engine.InSync) && command == journal.Undo:
+		// An undo reads no spec, so it cannot say that the firewall matches one.
+		text += ": done"
+	case c.State != "":
 		text += ": " + c.State
 	}
 	if len(c.Undoes) > 0 {
