@@ -350,3 +350,18 @@ func TestWatchFollowsItsPolicy(t *testing.T) {
 	w.reaches(prod, "in-sync")
 	o.admits(nodes, "tcp/22", office, branch)
 }
+
+func TestWatchWarnsOfAReplacedList(t *testing.T) {
+	for enforce, state := range map[string]string{"all": "in-sync", "none": "drifted"} {
+		t.Run(enforce, func(t *testing.T) {
+			o, _, _ := kopsProject(t)
+			w := o.watch("-f", o.write("cluster.yaml", public(both(office))), "--enforce="+enforce)
+			w.reaches(prod, "in-sync")
+			o.saveAtOnce("cluster.yaml", public(lists{[]string{office}, []string{branch}}))
+			w.logs("no one who reaches the API now would afterwards")
+			w.passes(2)
+			w.reaches(prod, state)
+			equal(t, "warnings", strings.Count(w.log(), `"level":"WARN","msg":"a list is replaced"`), 1)
+		})
+	}
+}

@@ -201,7 +201,7 @@ func (p *pass) endGrantsOfFaultySpecs(ctx context.Context) error {
 
 // write runs work that writes, and tells people of each change.
 func (p *pass) write(ctx context.Context, work engine.Work) ([]engine.Result, error) {
-	run, err := p.engine.Sync(ctx, work, engine.WriteOptions{Author: p.Author})
+	run, err := p.engine.Sync(ctx, work, engine.WriteOptions{Author: p.Author, Planned: p.warnBeforeWriting})
 	if err != nil {
 		return nil, err
 	}
@@ -219,6 +219,17 @@ func (p *pass) write(ctx context.Context, work engine.Work) ([]engine.Result, er
 		}
 	}
 	return run.Results, nil
+}
+
+// warnBeforeWriting tells of the lists that are about to be replaced. After the write, no plan shows that any more.
+func (p *pass) warnBeforeWriting(proposals []engine.Proposal) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i, proposal := range proposals {
+		if len(proposal.Replaced) > 0 {
+			p.tellReplaced(p.clusters[i], proposal.Replaced)
+		}
+	}
 }
 
 // conclude takes in what a pass has found for a version of a cluster's spec.

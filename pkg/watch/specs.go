@@ -55,7 +55,9 @@ type cluster struct {
 	// made holds when each change has been made for this version, of late.
 	made      map[plan.Identity][]time.Time
 	lastState string
-	findings  map[finding.Finding]bool
+	// replaced holds the lists that may hold a typo, and have been warned of.
+	replaced []plan.List
+	findings map[finding.Finding]bool
 }
 
 func (c *cluster) usable() bool { return !c.unsettled && c.unread == nil }

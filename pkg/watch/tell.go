@@ -27,6 +27,7 @@ func (w *Watcher) tell(c *cluster, p engine.Proposal) {
 	if p.Failure == nil {
 		findings = findingsOf(p)
 		w.tellFindings(c, findings)
+		w.tellReplaced(c, p.Replaced)
 	}
 	w.Metrics.set(c, p, findings)
 	w.Firewalls.show(c, p, findings)
@@ -68,6 +69,17 @@ func (w *Watcher) tellFindings(c *cluster, findings []finding.Finding) {
 			w.Firewalls.warn(c, camelCase(string(f.ID)), f.Message)
 		}
 	}
+}
+
+// tellReplaced warns of each list that a plan replaces whole, once for as long as that plan stands.
+func (w *Watcher) tellReplaced(c *cluster, lists []plan.List) {
+	for _, list := range lists {
+		if !slices.Contains(c.replaced, list) {
+			w.logOf(c).Warn("a list is replaced", "list", list, "message", report.TypoWarning(list))
+			w.Firewalls.warn(c, "ListReplaced", report.TypoWarning(list))
+		}
+	}
+	c.replaced = lists
 }
 
 // explain returns the reason and the message of the condition Ready.
