@@ -327,3 +327,28 @@ func TestListsThatKopsIgnores(t *testing.T) {
 		})
 	}
 }
+
+func TestRemoveRuleSaysWhyItRemovesNothing(t *testing.T) {
+	o, _, nodesID := kopsProject(t)
+	id := o.addRules(nodesID, ingress("tcp/9100", branch, "metrics"))[0]
+	wanted := o.addRules(nodesID, ingress("tcp/22", laptop))[0]
+	otherGroup := o.addGroup("monitoring")
+	theirs := o.addRules(otherGroup, ingress("tcp/9200", branch))[0]
+	o.addKopsPort(prod, nodesID, otherGroup)
+	spec := public(both(office, laptop))
+	o.sync(0, spec)
+	o.run(0, "audit", "-f", "cluster.yaml", "-o", "wide").says(id)
+
+	unchanged(t, o.proxy, func() {
+		for value, want := range map[string]string{
+			id[:len(id)-1]: id + " (tcp/9100 from " + branch,
+			"metrics":      "pass the full ID: " + id,
+			"gone":         "no rule has that ID, so it is gone already or mistyped",
+			wanted:         "the spec asks for that rule",
+			theirs:         "on monitoring, which is not the installer's",
+		} {
+			o.sync(0, spec, "--remove-rule", value).says(want)
+		}
+		o.typing(spec).run(0, "diff", "-f", "-", "--remove-rule", "metrics").says(id)
+	})
+}

@@ -63,7 +63,7 @@ func (o *diffOptions) run(ctx context.Context) error {
 		return err
 	}
 	err := o.plan(ctx, nil, planView{comparing: true})
-	o.warnAfterwards()
+	o.warnAfterwards(ctx)
 	if err == nil && o.outPath != "" {
 		err = o.save()
 	}

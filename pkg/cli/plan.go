@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
-	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -29,6 +27,8 @@ type planFlags struct {
 	removeRules             []string
 	adopt, closeWorld       bool
 
+	// specs is the flow's work.
+	specs engine.Specs
 	// storeWarnings waits for the comparison with the user's state store. It is nil once they have been shown.
 	storeWarnings func() []string
 }
@@ -45,7 +45,7 @@ func (o *planFlags) add(cmd *cobra.Command, formats ...report.Format) {
 	flags.BoolVar(&o.closeWorld, "close-world", false, "also remove foreign rules in the installer's groups that open a sensitive port to everyone")
 	flags.BoolVar(&o.adopt, "adopt", false, "let a SecurityGroupSet take over groups of its names that it did not create")
 	flags.StringSliceVar(&o.requireAccess, "require-access", nil, "refuse unless this range gets in afterwards, wherever it does now; may be repeated")
-	flags.StringSliceVar(&o.removeRules, "remove-rule", nil, "also remove the foreign rule with this name or ID; may be repeated")
+	flags.StringSliceVar(&o.removeRules, "remove-rule", nil, "also remove the foreign rule with this ID, as audit -o wide shows it, or on Azure this name; may be repeated")
 	flags.StringArrayVar(&o.previous, "previous", nil, "file or folder with the earlier AzureCluster, whose rules are ours to delete")
 	o.addRuleLimit(cmd)
 }
@@ -84,7 +84,7 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 		return nil
 	}}
 	o.flow.engine = o.writingEngine(record)
-	o.work = engine.Specs{
+	o.specs = engine.Specs{
 		Source:     specs,
 		Overrides:  o.overrides,
 		Adopt:      o.adopt,
@@ -92,8 +92,9 @@ func (o *planFlags) complete(cmd *cobra.Command, names []string) error {
 		Remove:     o.removeRules,
 		CloseWorld: o.closeWorld,
 	}
+	o.work = o.specs
 	o.specsFromStdin = slices.Contains(o.files, "-") || slices.Contains(o.previous, "-")
-	o.beforeAsking = o.warnAfterwards
+	o.beforeAsking = func() { o.warnAfterwards(cmd.Context()) }
 	return nil
 }
 
@@ -159,21 +160,9 @@ func (o *planFlags) warnOfStore() {
 	o.storeWarnings = nil
 }
 
-// warnAfterwards gives the warnings that no write should wait for. --remove-rule may have done nothing, which a second
-// run and a typo have in common. Each warning is given only once.
-func (o *planFlags) warnAfterwards() {
+// warnAfterwards gives the warnings that no write should wait for. Each warning is given only once.
+func (o *planFlags) warnAfterwards(ctx context.Context) {
 	o.warnOfStore()
-	for _, name := range o.removeRules {
-		removed := slices.ContainsFunc(o.planned, func(p engine.Proposal) bool {
-			return p.State == engine.Failed || slices.ContainsFunc(p.Changes, func(c plan.Change) bool {
-				return c.Kind == plan.RemoveRule && strings.EqualFold(c.Before.ID, name)
-			})
-		})
-		if !removed && o.planned != nil {
-			warn(o.held.streams(), "--remove-rule %s: no rule that we may remove has that name or ID; "+
-				"groups that are not the installer's are never written", name)
-		}
-	}
-	o.removeRules = nil
+	o.warnOfUnremoved(ctx)
 	o.held.release(o.ErrOut)
 }

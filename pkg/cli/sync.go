@@ -67,7 +67,7 @@ func (o *syncOptions) run(ctx context.Context) error {
 	o.reviewed = approval != nil
 	if o.dryRun {
 		err := o.plan(ctx, approval, planView{})
-		o.warnAfterwards()
+		o.warnAfterwards(ctx)
 		return o.finish(err, syncExits.of(o.expectedStates()))
 	}
 	record := o.flow.engine.Journal
@@ -80,7 +80,7 @@ func (o *syncOptions) run(ctx context.Context) error {
 	if err != nil {
 		return o.finish(err, nil)
 	}
-	o.warnAfterwards()
+	o.warnAfterwards(ctx)
 	if run.Record != nil {
 		report.Line(o.ErrOut, "To go back: %s", undoCommand(record, run))
 	}
