@@ -132,3 +132,13 @@ func TestUsageErrors(t *testing.T) {
 		u.run(2, strings.Fields(args)...).says(want).omits("hunter2")
 	}
 }
+
+func TestTwoFilesForOneCluster(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("specs/cluster.yaml", public(both(branch)))
+	o.write("specs/old.yaml", public(both(branch)))
+	for _, command := range []string{"diff", "audit"} {
+		o.run(1, command, "-f", "specs").says(prod + " is one cluster with 2 specs (specs/cluster.yaml, specs/old.yaml)")
+		o.run(1, command, "-f", "specs/old.yaml").omits("is one cluster")
+	}
+}

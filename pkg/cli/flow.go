@@ -76,8 +76,15 @@ func withoutTypoWarnings(proposals []engine.Proposal) []engine.Proposal {
 
 func (f *flow) notePlans(proposals []engine.Proposal) {
 	f.planned = proposals
+	warnOfCopies(f.held.streams(), proposals)
 	for _, p := range proposals {
 		f.result.Clusters = append(f.result.Clusters, report.ClusterWithPlan(engine.Result{Proposal: p}))
+	}
+}
+
+func warnOfCopies(s streams, proposals []engine.Proposal) {
+	for _, text := range report.CopyWarnings(proposals) {
+		warn(s, "%s", text)
 	}
 }
 

@@ -32,6 +32,11 @@ func (o *inspectOptions) inspect(ctx context.Context, names []string, specs engi
 
 	result := resultOf(inspections)
 	showSkipped(o.streams, selection.Skipped, result)
+	proposals := make([]engine.Proposal, len(inspections))
+	for i, in := range inspections {
+		proposals[i] = in.Proposal
+	}
+	warnOfCopies(o.streams, proposals)
 	return inspections, result, nil
 }
 
