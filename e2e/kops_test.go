@@ -234,6 +234,8 @@ func TestMissingTopology(t *testing.T) {
 	o.refuses(kopsSpec("other.example.com", "openstack", both(office))).says(`"masters.other.example.com" does not exist`, "kOps has to run first")
 	o.refuses(public(both(office), balancedAPI, octaviaBlock)).says(`listener "api.prod.example.com" does not exist`, "kOps has to run first")
 	o.refuses(public(both(office), balancedAPI)).says("still has the API list on "+masters, "kOps has to run first")
+	o.write("cluster.yaml", public(both(office), balancedAPI, octaviaBlock))
+	o.run(2, "audit", "-f", "cluster.yaml").says("does not exist")
 }
 
 func TestAPIGroup(t *testing.T) {
