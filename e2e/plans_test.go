@@ -109,6 +109,10 @@ func TestUsageErrors(t *testing.T) {
 	t.Parallel()
 	u := newUser(t)
 	for args, want := range map[string]string{
+		"audti -f hunter2":                `unknown command "audti"; did you mean audit?`,
+		"apply -f hunter2":                `unknown command "apply"; did you mean sync?`,
+		"undo -f hunter2":                 "undo reads the record and needs no spec; to choose a cluster, give its name",
+		"history --filename=hunter2":      "kubectl secgroups history NAME",
 		"sync --dryrun":                   "unknown flag --dryrun; did you mean --dry-run?",
 		"sync -dry-run":                   "unknown flag -d; did you mean --dry-run?",
 		"diff --file x":                   "did you mean --filename?",

@@ -26,8 +26,9 @@ type checkOptions struct {
 func newCheck(s streams) *cobra.Command {
 	o := &checkOptions{streams: s}
 	cmd := &cobra.Command{
-		Use:   "check -f NEW [--previous OLD]",
-		Short: "Give the webhook's findings offline",
+		Use:        "check -f NEW [--previous OLD]",
+		SuggestFor: []string{"lint", "validate"},
+		Short:      "Give the webhook's findings offline",
 		Long: `Judges specs without a cloud, a kubeconfig or credentials. With --previous it reports only what the edit adds,
 and what the edit leaves stale. Arguments are read like -f, which suits a pre-commit hook.
 

@@ -25,8 +25,9 @@ func newDiff(s streams) *cobra.Command {
 	o := &diffOptions{}
 	o.streams = s
 	cmd := &cobra.Command{
-		Use:   "diff [NAME...]",
-		Short: "Show what sync would change",
+		Use:        "diff [NAME...]",
+		SuggestFor: []string{"plan"},
+		Short:      "Show what sync would change",
 		Long: `Shows the plan. Never writes to the cloud. An edit that several clusters share is shown once, and
 unchanged clusters are counted; -o wide shows each cluster in full.
 

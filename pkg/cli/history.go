@@ -37,7 +37,8 @@ Exits with 0, or with 2 if some of the record could not be read.`,
 
   # When did this address come and go?
   kubectl secgroups history prod.example.com --address 203.0.113.9`,
-		Args: cobra.MaximumNArgs(1),
+		Annotations: map[string]string{readsRecord: "true"},
+		Args:        cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := o.complete(args); err != nil {
 				return err

@@ -23,8 +23,9 @@ func newSync(s streams) *cobra.Command {
 	o := &syncOptions{}
 	o.streams = s
 	cmd := &cobra.Command{
-		Use:   "sync [NAME...]",
-		Short: "Make the firewall match the spec",
+		Use:        "sync [NAME...]",
+		SuggestFor: []string{"apply", "update"},
+		Short:      "Make the firewall match the spec",
 		Long: `Shows the plan, asks, and writes it to the cloud: additions first, then removals. Rules that are not ours stay.
 The run goes on record before the first write, so that "kubectl secgroups undo" can go back.
 

@@ -27,8 +27,9 @@ type undoOptions struct {
 func newUndo(s streams) *cobra.Command {
 	o := &undoOptions{flow: flow{streams: s}}
 	cmd := &cobra.Command{
-		Use:   "undo [NAME]",
-		Short: "Reverse your last run, or another",
+		Use:        "undo [NAME]",
+		SuggestFor: []string{"revert", "rollback"},
+		Short:      "Reverse your last run, or another",
 		Long: `Shows the reverse of your last sync, grant or revoke, or of your last for the named cluster, asks, and writes it. It
 needs only the record and the cloud's credentials: no spec and no API server. A run that failed midway or was killed is
 reversed together with the retry that finished it. What others have changed since is left alone.
@@ -42,7 +43,8 @@ Exits with 0 when done, 2 on an error or a refusal, and 3 if a port stays open t
 
   # A sync whose journal a CI job kept
   kubectl secgroups undo --journal journal.json --yes`,
-		Args: cobra.MaximumNArgs(1),
+		Annotations: map[string]string{readsRecord: "true"},
+		Args:        cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				o.choice.Name = args[0]

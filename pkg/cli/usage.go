@@ -19,6 +19,9 @@ import (
 // leadingWord matches as much of a mistyped flag or command as is safe to repeat.
 var leadingWord = regexp.MustCompile(`^[\w-]*`)
 
+// readsRecord is the annotation of a command that works from the record, and takes no spec.
+const readsRecord = "reads-record"
+
 func usageError(cmd *cobra.Command, message string) error {
 	return fmt.Errorf("%s; see %s --help", message, cmd.CommandPath())
 }
@@ -39,6 +42,10 @@ func refuseUnknownCommand(root *cobra.Command, args []string) error {
 }
 
 func explainFlagError(cmd *cobra.Command, err error) error {
+	// The flags of a mistyped command are parsed as the root's, and the command is the first thing to correct.
+	if args := cmd.Flags().Args(); !cmd.HasParent() && len(args) > 0 {
+		return refuseUnknownCommand(cmd, args)
+	}
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		return explainUnknownFlag(cmd, unknown)
 	}
@@ -58,6 +65,10 @@ func explainUnknownFlag(cmd *cobra.Command, unknown *pflag.NotExistError) error 
 		// The letters after the first are a value, or the rest of a long name that was given only one dash.
 		message = "unknown flag -" + unknown.GetSpecifiedName()
 		name = leadingWord.FindString(letters)
+	}
+	if cmd.Annotations[readsRecord] != "" && slices.Contains([]string{"f", "filename"}, unknown.GetSpecifiedName()) {
+		return fmt.Errorf("%s: %s reads the record and needs no spec; to choose a cluster, give its name: %s NAME",
+			message, cmd.Name(), cmd.CommandPath())
 	}
 	if near := nearestFlag(cmd, name); near != "" {
 		return fmt.Errorf("%s; did you mean --%s?", message, near)
