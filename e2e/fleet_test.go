@@ -158,3 +158,15 @@ func TestSelectorWithAllUsesTheStore(t *testing.T) {
 
 	o.with("KOPS_STATE_STORE=store").run(0, "audit", "--all", "-l", "env=prod").says(prod).omits("unlabelled")
 }
+
+func TestNoSpecsSaysWhatWasMeant(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.run(1, "diff", "-f", o.write("cluster.yaml", public(both(branch))), "--out", "plan.json")
+	o.run(2, "audit", "cluster.yaml").says("no specs", "pass -f cluster.yaml")
+	o.run(2, "sync", "--plan", "plan.json").says("--plan also needs the specs", "pass -f FILE")
+
+	o.putInFolder(prod, both(office))
+	u := o.with("KOPS_STATE_STORE=store")
+	u.run(2, "audit", "cluster.yaml").says("pass -f cluster.yaml")
+	u.run(2, "diff", "-A").says("pass --all").omits("set KOPS_STATE_STORE")
+}

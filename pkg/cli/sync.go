@@ -11,6 +11,7 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/journal"
 	"secgroups.dev/kubectl-secgroups/pkg/report"
+	"secgroups.dev/kubectl-secgroups/pkg/source"
 )
 
 type syncOptions struct {
@@ -43,7 +44,11 @@ could not be read, or a report-only cluster has changes.`,
 			if err := o.complete(cmd, names); err != nil {
 				return err
 			}
-			return o.run(cmd.Context())
+			err := o.run(cmd.Context())
+			if o.planPath != "" && errors.Is(err, source.ErrNoSpecs) {
+				return fmt.Errorf("--plan also needs the specs that the plan was made from: %w", err)
+			}
+			return err
 		},
 	}
 	o.planFlags.add(cmd, report.Wide)

@@ -50,7 +50,7 @@ func (s *Selection) Load(ctx context.Context) ([]spec.Reading, error) {
 	s.Skipped = Skipped{}
 	all, where, err := s.readAll(ctx)
 	if err != nil {
-		return nil, err
+		return nil, suggestFile(err, s.Names...)
 	}
 	all = slices.DeleteFunc(all, func(r spec.Reading) bool { return r.Cluster.Template })
 	if len(all) > 0 && all[0].Cluster.Object.Kind == "" { // Broken files come last, so there is nothing else.
@@ -60,7 +60,13 @@ func (s *Selection) Load(ctx context.Context) ([]spec.Reading, error) {
 	selected, checkOnly := s.setAside(selected)
 	for _, name := range s.Names {
 		if !slices.ContainsFunc(selected, func(r spec.Reading) bool { return r.Cluster.Named(name) }) {
-			return nil, errors.Join(s.notFound(name, where, checkOnly), BrokenFiles(all))
+			return nil, errors.Join(suggestFile(s.notFound(name, where, checkOnly), name), BrokenFiles(all))
+		}
+	}
+	for i, r := range selected {
+		// A state store gives a name that it lacks as a cluster that cannot be read.
+		if r.Err != nil && r.Cluster.Object.Place == document.Store {
+			selected[i].Err = suggestFile(r.Err, r.Cluster.Name)
 		}
 	}
 	switch {
@@ -247,7 +253,7 @@ func (s *Selection) connect() error {
 	config, err := s.Kube.Loader().ClientConfig()
 	// With no kubeconfig, client-go falls back to a port on localhost that nothing has served for years.
 	if clientcmd.IsEmptyConfig(err) || err == nil && config.Host == "http://localhost:8080" && s.Kube.ClusterInfo.Server == "" {
-		return errors.New("no specs: pass -f FILE, set KOPS_STATE_STORE or --state, or set up a kubeconfig")
+		return s.noSpecs()
 	}
 	if err != nil {
 		return fmt.Errorf("reading the kubeconfig: %w", err)
