@@ -219,3 +219,11 @@ func TestHistoryCallsAnUndoDone(t *testing.T) {
 	equal(t, "runs that are in sync", strings.Count(text, "in-sync"), 1)
 	equal(t, "the same in JSON", strings.Count(o.run(0, "history", "-o", "json").output(), `"in-sync"`), 2)
 }
+
+func TestHistoryNamesItsFilter(t *testing.T) {
+	t.Parallel()
+	u := newUser(t)
+	u.run(0, "history").says("No runs were found in")
+	u.run(0, "history", "first", "--since", "2027-01-01", "--address", "192.0.2.1").
+		says(`No runs for a cluster named "first" since 2027-01-01T00:00:00Z that changed a rule for 192.0.2.1 were found`)
+}

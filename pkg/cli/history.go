@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -95,11 +96,29 @@ func (o *historyOptions) run(ctx context.Context, made report.Made) error {
 	case o.format.Format != report.Text:
 		err = report.Document(o.Out, o.format.Format, history)
 	case runs == nil:
-		report.Line(o.ErrOut, "No runs were found in %s", record)
+		report.Line(o.ErrOut, "No runs%s were found in %s", o.filterText(), record)
 	default:
 		out := bufio.NewWriter(o.Out)
 		history.Text(out)
 		err = out.Flush()
 	}
 	return errors.Join(errRead, err)
+}
+
+// filterText says which runs were asked for, in words that follow "runs". It is empty if all were.
+func (o *historyOptions) filterText() string {
+	text := ""
+	if o.filter.Name != "" {
+		text += fmt.Sprintf(" for a cluster named %q", o.filter.Name)
+	}
+	if o.filter.Namespace != "" {
+		text += fmt.Sprintf(" in namespace %q", o.filter.Namespace)
+	}
+	if o.since != "" {
+		text += " since " + o.filter.Since.UTC().Format(time.RFC3339)
+	}
+	if len(o.addresses) > 0 {
+		text += " that changed a rule for " + strings.Join(o.addresses, " or ")
+	}
+	return text
 }
