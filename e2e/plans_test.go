@@ -146,3 +146,10 @@ func TestTwoFilesForOneCluster(t *testing.T) {
 		o.run(1, command, "-f", "specs/old.yaml").omits("is one cluster")
 	}
 }
+
+func TestARuleForEveryPortSaysSo(t *testing.T) {
+	o, _, nodesID := kopsProject(t)
+	id := o.addRules(nodesID, ingress("tcp", branch))[0]
+	o.sync(3, public(both(office))).says("through all tcp on " + nodes)
+	o.sync(0, public(both(office)), "--remove-rule", id).says("- all tcp")
+}

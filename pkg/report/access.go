@@ -179,20 +179,9 @@ func (a Access) reaches() string {
 	case a.whole:
 		return a.Service
 	case a.Service == "" || a.Ports == "":
-		return a.opens()
+		return a.traffic()
 	}
 	return a.traffic() + " (" + a.Service + ")"
-}
-
-// opens is the traffic, in words that say so if it is every port.
-func (a Access) opens() string {
-	switch {
-	case a.Ports != "" || !a.hasPorts():
-		return a.traffic()
-	case a.Protocol == "any":
-		return "all traffic"
-	}
-	return "all " + a.Protocol
 }
 
 func (a Access) hasPorts() bool {

@@ -84,7 +84,7 @@ func (c *Cluster) otherHoles() []string {
 	var ports []string
 	for _, a := range c.Evidence.Ways {
 		if a.hole() && a.Service == "" {
-			ports = appendNew(ports, a.opens()+" to "+a.who())
+			ports = appendNew(ports, a.traffic()+" to "+a.who())
 		}
 	}
 	return ports
@@ -123,7 +123,7 @@ func (c *Cluster) askedWays() []string {
 	var ways []string
 	for _, a := range c.Access {
 		if a.From != "" {
-			ways = appendNew(ways, a.From+" on "+a.opens())
+			ways = appendNew(ways, a.From+" on "+a.traffic())
 		}
 	}
 	return ways
@@ -231,7 +231,7 @@ func (c *Cluster) alsoOpen() []string {
 	var ports []string
 	for _, a := range c.Evidence.Ways {
 		if a.broad && a.hasPorts() && !a.Pending && (len(a.lists) == 0 || !a.whole) {
-			ports = appendNew(ports, a.opens())
+			ports = appendNew(ports, a.traffic())
 		}
 	}
 	return ports

@@ -143,7 +143,7 @@ func newGridRow(c *Cluster, anchor string, columns []string) gridRow {
 }
 
 func (cell *gridCell) add(a Access) {
-	name := a.opens()
+	name := a.traffic()
 	if a.whole && len(a.lists) > 0 {
 		name = listNames[a.lists[0]]
 	}

@@ -61,7 +61,13 @@ func (c *Cluster) installedIn() string {
 	return fmt.Sprintf("%s on %s, %s", c.Installer, c.Account.Cloud, c.Account)
 }
 
-func (r Rule) traffic() string { return strings.TrimSuffix(r.Protocol+"/"+r.Ports, "/") }
+// traffic is the protocol and the ports, in words that say so if it is every port.
+func (r Rule) traffic() string {
+	if protocol, err := rule.ParseProtocol(r.Protocol); err == nil && r.Protocol != "" && protocol.HasPorts() {
+		return rule.TrafficInWords(protocol, r.Ports)
+	}
+	return strings.TrimSuffix(r.Protocol+"/"+r.Ports, "/")
+}
 
 // label is the traffic, with what sets the rule apart from a plain Allow.
 func (r Rule) label() string {

@@ -251,7 +251,20 @@ func spellEnd(sources []Source, live bool) string {
 }
 
 // Label is how a message refers to the rule.
-func (r *Rule) Label() string { return cmp.Or(r.Name, r.TrafficText()) }
+func (r *Rule) Label() string { return cmp.Or(r.Name, TrafficInWords(r.Protocol, r.PortsText())) }
+
+// TrafficInWords is like "tcp/22", and says so if the traffic has every port: "all tcp" or "all traffic".
+func TrafficInWords(protocol Protocol, ports string) string {
+	switch {
+	case ports != "":
+		return protocol.String() + "/" + ports
+	case protocol == AnyProtocol:
+		return "all traffic"
+	case protocol.HasPorts():
+		return "all " + protocol.String()
+	}
+	return protocol.String()
+}
 
 // Compare gives rules the order in which we show them.
 func (r *Rule) Compare(o *Rule) int {
