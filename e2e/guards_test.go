@@ -352,3 +352,11 @@ func TestRemoveRuleSaysWhyItRemovesNothing(t *testing.T) {
 		o.typing(spec).run(0, "diff", "-f", "-", "--remove-rule", "metrics").says(id)
 	})
 }
+
+func TestABypassSaysHowToRemoveIt(t *testing.T) {
+	o, _, nodesID := kopsProject(t)
+	id := o.addRules(nodesID, ingress("tcp/1-1024", branch))[0]
+	o.addKopsPort(prod, nodesID, o.addGroup("debugging", ingress("tcp/22", laptop)))
+	r := o.sync(3, public(both(office))).says("remove it with sync --remove-rule "+id, "remove it in the cloud")
+	equal(t, "rules that the flag can remove", strings.Count(r.output(), "--remove-rule"), 1)
+}

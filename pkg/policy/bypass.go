@@ -34,7 +34,7 @@ func bypasses(c *spec.Cluster, v View, doors plan.Plan) []finding.Finding {
 				for _, g := range admitted.Where(suspect).Beyond(slices.Concat(listed[port.List], own)) {
 					if key := [2]string{g.Rule.ID, g.Source.String()}; !reported[key] && !onlyPrivate(g) {
 						reported[key] = true
-						findings = append(findings, bypass(e, port, g))
+						findings = append(findings, bypass(v, e, port, g))
 					}
 				}
 			}
@@ -81,7 +81,16 @@ func listedSources(c *spec.Cluster, p plan.Plan) map[plan.List]rule.Admission {
 	return listed
 }
 
-func bypass(e *plan.Edit, port plan.Port, g rule.Permit) finding.Finding {
+// howToRemove says how a foreign rule goes. Only the installer's groups are ever written.
+func howToRemove(v View, r *rule.Rule, target string) string {
+	writable := slices.ContainsFunc(v.Plan, func(e plan.Edit) bool { return e.Target.Name == target && !e.ReadOnly })
+	if !writable || r.ID == "" {
+		return "remove it in the cloud"
+	}
+	return "remove it with sync --remove-rule " + spec.ShellWord(r.ID)
+}
+
+func bypass(v View, e *plan.Edit, port plan.Port, g rule.Permit) finding.Finding {
 	r := g.Rule
 	id := ""
 	if r.Name == "" {
@@ -103,7 +112,7 @@ func bypass(e *plan.Edit, port plan.Port, g rule.Permit) finding.Finding {
 		message = fmt.Sprintf("%s lets %s reach %s%s", r.Origin.Implied, g.Who(), port.Service(), id)
 	}
 	if r.Status == rule.Foreign && r.Origin.Implied == "" {
-		message += fmt.Sprintf("; remove it, or accept it in %s", spec.IgnoreRules)
+		message += fmt.Sprintf("; %s, or accept it in %s", howToRemove(v, r, cmp.Or(r.In, e.Target.Name)), spec.IgnoreRules)
 	}
 	accepted := r.Status == rule.Accepted
 	return finding.Finding{ID: finding.Bypassed, Field: port.Field, Message: message, Accepted: accepted, Open: !accepted}
