@@ -358,5 +358,6 @@ func TestABypassSaysHowToRemoveIt(t *testing.T) {
 	id := o.addRules(nodesID, ingress("tcp/1-1024", branch))[0]
 	o.addKopsPort(prod, nodesID, o.addGroup("debugging", ingress("tcp/22", laptop)))
 	r := o.sync(3, public(both(office))).says("remove it with sync --remove-rule "+id, "remove it in the cloud")
+	r.says("a port stays open to more than the spec allows")
 	equal(t, "rules that the flag can remove", strings.Count(r.output(), "--remove-rule"), 1)
 }

@@ -121,7 +121,7 @@ func (v planView) troubles(result *report.Result) string {
 	text := ""
 	if len(result.Clusters) == 1 {
 		if open > 0 {
-			text += "; a port stays open to more than the spec or the policy allows"
+			text += "; a port stays open to more than " + exceeded(result.Clusters[0].Findings) + " allows"
 		}
 		if unverified > 0 {
 			text += "; not everything could be verified"
@@ -138,6 +138,14 @@ func (v planView) troubles(result *report.Result) string {
 		text += fmt.Sprintf("; %d unverified", unverified)
 	}
 	return text
+}
+
+// exceeded names what an open port goes beyond. It names the policy only if that is broken.
+func exceeded(findings []finding.Finding) string {
+	if slices.ContainsFunc(findings, func(f finding.Finding) bool { return f.Open && f.ID == finding.Policy }) {
+		return "the spec or the policy"
+	}
+	return "the spec"
 }
 
 // showOutcome tells what happened, and for a cluster that stopped midway what was and was not done. It repeats nothing
