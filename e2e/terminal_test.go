@@ -5,6 +5,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 
 	"github.com/creack/pty"
@@ -93,4 +94,15 @@ func TestPromptWithTheSpecOnAPipe(t *testing.T) {
 
 	o.startOnTerminal("sh", "-c", "cat cluster.yaml | kubectl-secgroups sync -f -").await("[y/N]").press("y\n").await("3 added").exits(0)
 	o.admits(masters, "tcp/22", branch)
+}
+
+func TestPromptShowsThePlanWhenOutputIsRedirected(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("cluster.yaml", public(both(branch)))
+
+	o.startOnTerminal("sh", "-c", "kubectl-secgroups sync -f cluster.yaml > log").
+		await("+ tcp/22").await("3 to add").await("[y/N]").press("y\n").await("To go back").exits(0)
+	log := readFile(t, o.home, "log")
+	equal(t, "plans in the log", strings.Count(log, "3 to add"), 1)
+	equal(t, "the outcome comes last", strings.HasSuffix(log, "3 added, 3 removed\n"), true)
 }

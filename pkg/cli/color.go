@@ -9,11 +9,7 @@ import (
 
 // colored marks a stream as one that takes colour, if it is a terminal and the user has not turned colour off.
 func colored(w io.Writer) io.Writer {
-	stream := w
-	if wrapped, ok := w.(*output); ok {
-		stream = wrapped.Writer
-	}
-	if !isTerminal(stream) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
+	if !isTerminal(w) || os.Getenv("NO_COLOR") != "" || os.Getenv("TERM") == "dumb" {
 		return w
 	}
 	return report.Colored{Writer: w}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -27,6 +28,8 @@ type flow struct {
 	// specsFromStdin means that standard input cannot also give the answers. answers is the terminal that does, if any.
 	specsFromStdin bool
 	answers        io.Reader
+	// planCopy holds what standard output is still owed of a plan that was shown on standard error.
+	planCopy bytes.Buffer
 
 	progress progress
 	// held keeps the warnings about the whole run until the plan has been shown.
@@ -98,7 +101,7 @@ func (f *flow) textOut() io.Writer {
 
 // sync writes without asking: whatever no guard stops, or with an approval only what is in it.
 func (f *flow) sync(ctx context.Context, approval *engine.Approval, author journal.Author) (*engine.Run, error) {
-	return f.write(author, f.textOut(), func(options engine.WriteOptions) (*engine.Run, error) {
+	return f.write(author, func(options engine.WriteOptions) (*engine.Run, error) {
 		show := options.Planned
 		options.Planned = func(proposals []engine.Proposal) {
 			show(proposals)
@@ -108,17 +111,14 @@ func (f *flow) sync(ctx context.Context, approval *engine.Approval, author journ
 	})
 }
 
-// ask writes what the person at the terminal confirms. With a document on standard output, they see the plan on
-// standard error.
+// ask writes what the person at the terminal confirms. If standard output has a document, or leads elsewhere, they see
+// the plan on standard error.
 func (f *flow) ask(ctx context.Context, author journal.Author) (*engine.Run, error) {
 	var release func()
 	f.answers, release = openTerminal(f.streams, f.specsFromStdin)
 	defer release()
-	out := f.textOut()
-	if out == io.Discard && f.answers != nil {
-		out = f.ErrOut
-	}
-	run, err := f.write(author, out, func(options engine.WriteOptions) (*engine.Run, error) {
+	run, err := f.write(author, func(options engine.WriteOptions) (*engine.Run, error) {
+		defer f.writePlanCopy()
 		confirm := func(surprises []engine.Surprise) bool { return f.confirm(ctx, surprises) }
 		return f.engine.Ask(ctx, f.work, confirm, options)
 	})
@@ -128,8 +128,26 @@ func (f *flow) ask(ctx context.Context, author journal.Author) (*engine.Run, err
 	return run, err
 }
 
+// planOut returns where the first plans go, so that whoever is asked to confirm them sees them.
+func (f *flow) planOut() io.Writer {
+	switch {
+	case f.answers == nil:
+		return f.textOut()
+	case !f.format.IsText():
+		return f.ErrOut
+	case !isTerminal(f.Out) && isTerminal(f.ErrOut) && runnableChanges(f.planned) > 0:
+		return io.MultiWriter(f.ErrOut, &f.planCopy)
+	}
+	return f.Out
+}
+
+// writePlanCopy gives standard output its plan. That waits for the answer, since tee would print it over the question.
+func (f *flow) writePlanCopy() {
+	_, _ = f.planCopy.WriteTo(f.Out) // Standard output remembers a failed write.
+}
+
 // write runs one of the engine's methods that write, and shows the plan before and the outcome after.
-func (f *flow) write(author journal.Author, planOut io.Writer, method func(engine.WriteOptions) (*engine.Run, error)) (*engine.Run, error) {
+func (f *flow) write(author journal.Author, method func(engine.WriteOptions) (*engine.Run, error)) (*engine.Run, error) {
 	f.progress.start(f.ErrOut, "Reading the cloud", 0)
 	run, err := method(engine.WriteOptions{
 		Author:   author,
@@ -137,7 +155,7 @@ func (f *flow) write(author journal.Author, planOut io.Writer, method func(engin
 		Planned: func(proposals []engine.Proposal) {
 			f.progress.stop()
 			f.notePlans(proposals)
-			f.show(planView{}, planOut)
+			f.show(planView{}, f.planOut())
 		},
 	})
 	f.progress.stop()
@@ -201,6 +219,7 @@ func (f *flow) confirm(ctx context.Context, surprises []engine.Surprise) bool {
 		total += len(s.New)
 	}
 	yes := ask(ctx, f.answers, f.ErrOut, question)
+	f.writePlanCopy()
 	f.progress.start(f.ErrOut, "Applying", total)
 	return yes
 }

@@ -18,6 +18,9 @@ import (
 const clearLine = "\r\x1b[K"
 
 func isTerminal(stream any) bool {
+	if wrapped, ok := stream.(*output); ok {
+		stream = wrapped.Writer
+	}
 	f, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(f.Fd()))
 }
