@@ -215,3 +215,11 @@ func TestHistoryCallsOnlyAnUndoneRevokeRestored(t *testing.T) {
 	o.run(0, "undo", "--yes")
 	o.run(0, "history").says("restored: granted until")
 }
+
+func TestRequireAccessSaysThatGrantsDoNotCount(t *testing.T) {
+	o, _, _ := kopsProject(t)
+	o.write("cluster.yaml", public(both(office)))
+	o.grant(0)
+	o.refuses(public(both(office)), "--require-access", hotel).says("grants do not count")
+	o.refuses(public(both(office)), "--require-access", laptop).says("check the lists for a typo")
+}

@@ -120,7 +120,12 @@ func (all *refusals) requireAccess(v View, required []netip.Prefix, where string
 	}
 	admitted := rule.Union(accessOf(doors, plan.SSH).admittedAfter(), accessOf(doors, plan.API).admittedAfter())
 	for _, p := range required {
-		if !cut[p] && !admitted.Covers(rule.SetOf(p)) {
+		switch {
+		case cut[p] || admitted.Covers(rule.SetOf(p)):
+		case accessOf(doors, plan.SSH).grants(p) || accessOf(doors, plan.API).grants(p):
+			all.add(GuardRequireAccess, "%s would get in only by a grant, and grants do not count, since they end; "+
+				"list it in the spec, or remove it from %s", p, where)
+		default:
 			all.add(GuardRequireAccess, "%s would reach neither SSH nor the API; check the lists for a typo, or remove it from %s", p, where)
 		}
 	}

@@ -144,6 +144,14 @@ func (all listAccess) admittedAfter() rule.Set {
 	return rule.Union(sets...)
 }
 
+// grants reports whether a grant lets some of a range in afterwards.
+func (all listAccess) grants(who netip.Prefix) bool {
+	granted := func(g rule.Permit) bool {
+		return g.Rule.Status == rule.Granted && g.Addresses.Overlaps(rule.SetOf(who))
+	}
+	return slices.ContainsFunc(all, func(p portAccess) bool { return p.anyAfter(granted) })
+}
+
 // narrowsAPI reports whether some public address would lose the API.
 func narrowsAPI(p plan.Plan) bool {
 	lost := accessOf(p, plan.API).lost()
