@@ -223,3 +223,8 @@ func TestRequireAccessSaysThatGrantsDoNotCount(t *testing.T) {
 	o.refuses(public(both(office)), "--require-access", hotel).says("grants do not count")
 	o.refuses(public(both(office)), "--require-access", laptop).says("check the lists for a typo")
 }
+
+func TestGrantSaysWhatToTakes(t *testing.T) {
+	t.Parallel()
+	newUser(t).grant(2, "--to", "22").says("--to takes ssh, api or nodeports")
+}

@@ -95,7 +95,7 @@ func (o *grantOptions) asked() ([]plan.Grant, error) {
 	for _, name := range o.to {
 		list := cmp.Or(plan.ListNamed(strings.ToLower(strings.TrimSpace(name))), spec.ListNamed(name))
 		if list == "" {
-			return nil, fmt.Errorf("--to: %q is not a list; use some of ssh, api and nodeports", name)
+			return nil, fmt.Errorf("--to takes ssh, api or nodeports, or several with commas between them, and not %q", name)
 		}
 		for _, source := range sources {
 			grants = append(grants, plan.Grant{Source: source, List: list})
