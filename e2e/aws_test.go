@@ -599,3 +599,9 @@ func (a *amazon) classicELBs() map[string]awsBalancer {
 	}
 	return found
 }
+
+func TestMissingAWSCredentials(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "AWS_REGION=us-east-1")
+	u.sync(2, kopsSpec(prod, "aws", both(office))).says("no AWS credentials: set AWS_PROFILE").omits("IMDS")
+}

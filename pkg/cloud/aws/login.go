@@ -145,6 +145,11 @@ func withoutSecrets(err error) error {
 	if failed, ok := errors.AsType[*processcreds.ProviderError](err); ok && strings.Contains(failed.Error(), "parse failed") {
 		return errors.New("the AWS profile's credential_process did not print credentials as JSON; run it to see why")
 	}
+	// The instance's role is the SDK's last resort, and its error has no type.
+	if err != nil && strings.Contains(err.Error(), "no EC2 IMDS role found") {
+		return errors.New("no AWS credentials: set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; " +
+			"on EC2, check that the instance has a role and that its metadata service can be reached")
+	}
 	return secret.Hide(err)
 }
 
