@@ -153,3 +153,10 @@ func TestARuleForEveryPortSaysSo(t *testing.T) {
 	o.sync(3, public(both(office))).says("through all tcp on " + nodes)
 	o.sync(0, public(both(office)), "--remove-rule", id).says("- all tcp")
 }
+
+func TestRootHelpFitsTheTerminal(t *testing.T) {
+	t.Parallel()
+	for line := range strings.Lines(newUser(t).run(0, "--help").output()) {
+		equal(t, "fits 100 columns: "+line, len(line) <= 101, true)
+	}
+}

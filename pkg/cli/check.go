@@ -28,7 +28,7 @@ func newCheck(s streams) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "check -f NEW [--previous OLD]",
 		SuggestFor: []string{"lint", "validate"},
-		Short:      "Give the webhook's findings offline",
+		Short:      "Check a spec or an edit, with no credentials",
 		Long: `Judges specs without a cloud, a kubeconfig or credentials. With --previous it reports only what the edit adds,
 and what the edit leaves stale. Arguments are read like -f, which suits a pre-commit hook.
 

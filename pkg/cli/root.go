@@ -60,9 +60,11 @@ func NewRoot(s genericiooptions.IOStreams) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-secgroups",
 		Short: "Make a cluster's firewall match its spec",
-		Long: `A cluster spec says who may reach SSH and the Kubernetes API, yet ranges that left the spec stay open in the
-cloud. secgroups makes the firewall match: kOps on OpenStack, AWS and Azure, Cluster API on Azure and OpenStack, and
-SecurityGroupSets. Only sync, undo, grant, revoke and watch --enforce write.`,
+		Long: `A cluster spec says who may reach SSH and the Kubernetes API, yet ranges that left the spec stay
+open in the cloud. secgroups makes the firewall match: kOps on OpenStack, AWS and Azure, Cluster API
+on Azure and OpenStack, and SecurityGroupSets.
+
+Only sync, undo, grant, revoke and watch --enforce write.`,
 		Example: `  # See the main job on a simulated cloud
   kubectl secgroups demo
 

@@ -34,7 +34,7 @@ func newWatch(s streams) *cobra.Command {
 	o := &watchOptions{streams: s}
 	cmd := &cobra.Command{
 		Use:   "watch [NAME...]",
-		Short: "Keep checking firewalls, and keep them true",
+		Short: "Keep checking firewalls, and optionally sync them",
 		Long: `Checks each cluster after every edit, at each interval and when a grant ends, until it is stopped. It logs what it
 finds as JSON lines, and shows clusters in an API server as Firewall objects. It only reports unless --enforce is given.
 Every guard applies, and no flag passes one.
