@@ -23,7 +23,7 @@ var (
 func TestHowTo(t *testing.T) {
 	t.Parallel()
 	const howToPage = "../docs/how-to.md"
-	const leaver, staging = "203.0.113.9/32", "staging.example.com"
+	const leaver, staging = "198.51.100.9/32", "staging.example.com"
 	o := newOpenStack(t)
 	o.addGroup(masters, ingress("tcp/22", laptop), ingress("tcp/22", leaver), ingress("tcp/443", office))
 	nodesID := o.addGroup(nodes, ingress("tcp/22", laptop), ingress("tcp/22", leaver))
