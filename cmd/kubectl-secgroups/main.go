@@ -10,6 +10,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	_ "k8s.io/client-go/plugin/pkg/client/auth"
 
+	_ "secgroups.dev/kubectl-secgroups/internal/quickstart"
 	"secgroups.dev/kubectl-secgroups/pkg/cli"
 )
 
