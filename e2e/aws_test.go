@@ -605,3 +605,27 @@ func TestMissingAWSCredentials(t *testing.T) {
 	u := newUser(t, "AWS_REGION=us-east-1")
 	u.sync(2, kopsSpec(prod, "aws", both(office))).says("no AWS credentials: set AWS_PROFILE").omits("IMDS")
 }
+
+func TestAWSFindsAGroupThatIsMadeAgainMidway(t *testing.T) {
+	t.Parallel()
+	a := newAWS(t)
+	a.addGroup(masters, prod)
+	oldID := a.addGroup(nodes, prod)
+	spec := kopsSpec(prod, "aws", both(office))
+	a.sync(0, spec)
+
+	// Only the masters' group is written, so only the read afterwards can notice.
+	var once sync.Once
+	a.proxy.Set(func(c *faultproxy.Call) *faultproxy.Reply {
+		if c.Write {
+			once.Do(func() {
+				_, err := a.ec2.DeleteSecurityGroup(t.Context(), &ec2.DeleteSecurityGroupInput{GroupId: &oldID})
+				equal(t, "the error of deleting the group", err, nil)
+				a.allow(a.addGroup(nodes, prod), "tcp/22", laptop)
+			})
+		}
+		return c.Forward()
+	})
+	a.sync(0, kopsSpec(prod, "aws", lists{[]string{office}, []string{office, branch}}))
+	a.admits(nodes, "tcp/22", office)
+}

@@ -2,6 +2,7 @@ package awssim
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 )
 
@@ -120,4 +121,25 @@ func (c *Cloud) describeGroups(p params) (*describeGroupsResult, error) {
 		result.Groups = append(result.Groups, g.toXML())
 	}
 	return result, nil
+}
+
+type deleteGroupResult struct {
+	Return bool `xml:"return"`
+}
+
+// deleteGroup refuses a group that an instance carries, or that another group's rule names.
+func (c *Cloud) deleteGroup(p params) (*deleteGroupResult, error) {
+	g, err := c.group(p["GroupId"])
+	if err != nil {
+		return nil, err
+	}
+	carried := slices.ContainsFunc(c.instances, func(in *instance) bool {
+		return slices.ContainsFunc(in.Groups, func(ref groupRef) bool { return ref.ID == g.id })
+	})
+	named := slices.ContainsFunc(c.allRules(), func(r *rule) bool { return r.peer.groupID == g.id && !slices.Contains(g.rules, r) })
+	if carried || named {
+		return nil, refuse("DependencyViolation", "resource %s has a dependent object", g.id)
+	}
+	c.groups = slices.DeleteFunc(c.groups, func(other *group) bool { return other == g })
+	return &deleteGroupResult{Return: true}, nil
 }

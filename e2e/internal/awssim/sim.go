@@ -53,6 +53,7 @@ func (c *Cloud) services() map[string]service {
 			"CreateVpc":                     withXML(c.createVPC),
 			"CreateSubnet":                  withXML(c.createSubnet),
 			"CreateSecurityGroup":           withXML(c.createGroup),
+			"DeleteSecurityGroup":           withXML(c.deleteGroup),
 			"DescribeSecurityGroups":        withXML(c.describeGroups),
 			"DescribeSecurityGroupRules":    withXML(c.describeRules),
 			"AuthorizeSecurityGroupIngress": withXML(c.authorizeIngress),

@@ -30,22 +30,25 @@ func (d *Driver) readBalancers(ctx context.Context) ([]*cloud.Door, error) {
 	var current, old []*cloud.Door
 	var g errgroup.Group
 	g.Go(func() (err error) {
-		current, err = withTags(ctx, d.listCurrent, d.tagCurrent)
+		current, err = d.withTags(ctx, d.listCurrent, d.tagCurrent)
 		return err
 	})
 	g.Go(func() (err error) {
-		old, err = withTags(ctx, d.listClassic, d.tagClassic)
+		old, err = d.withTags(ctx, d.listClassic, d.tagClassic)
 		return err
 	})
 	err := g.Wait()
 	return append(current, old...), cloud.Needs("elasticloadbalancing:DescribeLoadBalancers and elasticloadbalancing:DescribeTags", err)
 }
 
+// lister returns the load balancers of one API, without their tags.
+type lister func(context.Context) ([]*cloud.Door, error)
+
 // tagger fills in the tags of load balancers, which it is given by ID.
 type tagger func(context.Context, map[string]*cloud.Door) error
 
 // withTags starts over if a load balancer is deleted between the two calls, since that fails the call for all in it.
-func withTags(ctx context.Context, list func(context.Context) ([]*cloud.Door, error), tag tagger) ([]*cloud.Door, error) {
+func (d *Driver) withTags(ctx context.Context, list lister, tag tagger) ([]*cloud.Door, error) {
 	const tries = 3
 	for try := 1; ; try++ {
 		balancers, err := list(ctx)
@@ -53,16 +56,7 @@ func withTags(ctx context.Context, list func(context.Context) ([]*cloud.Door, er
 			return nil, err
 		}
 		balancers = slices.DeleteFunc(balancers, func(b *cloud.Door) bool { return forService.MatchString(b.Name) })
-		var g errgroup.Group
-		g.SetLimit(maxReads)
-		for some := range slices.Chunk(balancers, maxTagged) {
-			byID := map[string]*cloud.Door{}
-			for _, b := range some {
-				byID[b.ID] = b
-			}
-			g.Go(func() error { return tag(ctx, byID) })
-		}
-		err = g.Wait()
+		err = d.fillTags(ctx, balancers, tag)
 		if err == nil {
 			return balancers, nil
 		}
@@ -70,6 +64,35 @@ func withTags(ctx context.Context, list func(context.Context) ([]*cloud.Door, er
 			return nil, fmt.Errorf("reading the tags of load balancers: %w", explain(err))
 		}
 	}
+}
+
+// fillTags asks only for the tags that this run has not read yet.
+func (d *Driver) fillTags(ctx context.Context, balancers []*cloud.Door, tag tagger) error {
+	var unread []*cloud.Door
+	for _, b := range balancers {
+		if tags, ok := d.balancerTags.get(b.ID); ok {
+			b.Tags = tags
+		} else {
+			unread = append(unread, b)
+		}
+	}
+
+	var g errgroup.Group
+	g.SetLimit(maxReads)
+	for some := range slices.Chunk(unread, maxTagged) {
+		byID := map[string]*cloud.Door{}
+		for _, b := range some {
+			byID[b.ID] = b
+		}
+		g.Go(func() error { return tag(ctx, byID) })
+	}
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	for _, b := range unread {
+		d.balancerTags.set(b.ID, b.Tags)
+	}
+	return nil
 }
 
 func newBalancer(id, name, network *string, groups []string) *cloud.Door {

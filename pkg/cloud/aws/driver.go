@@ -51,6 +51,11 @@ type Driver struct {
 	callerOnce sync.Once
 	caller     string
 
+	// groupIDs holds the IDs that were last seen under each name. It only says which rules to ask for early.
+	groupIDs memory[[]string]
+	// balancerTags holds the tags of load balancers by ID, until the next fresh read.
+	balancerTags memory[map[string]string]
+
 	mu    sync.Mutex
 	lists map[string]prefixList
 }

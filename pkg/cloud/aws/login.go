@@ -51,7 +51,7 @@ func (l Login) Config(ctx context.Context, more ...func(*config.LoadOptions) err
 		config.WithRegion(l.Region),
 		config.WithRetryer(newRetryer),
 		config.WithLogger(logging.Nop{}),
-		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(l.Timeout)),
+		config.WithHTTPClient(awshttp.NewBuildableClient().WithTimeout(l.Timeout).WithTransportOptions(keepConnections)),
 		config.WithAPIOptions([]func(*middleware.Stack) error{hideSecrets}),
 		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) {
 			o.Client = roleClient{o.Client, atEndpoint, cmp.Or(l.MFA, &MFA{})}
@@ -84,6 +84,11 @@ func (l Login) Config(ctx context.Context, more ...func(*config.LoadOptions) err
 		}
 	}
 	return cfg, nil
+}
+
+// keepConnections spares a fleet's reads most of their handshakes. The SDK keeps ten connections to a host.
+func keepConnections(transport *http.Transport) {
+	transport.MaxIdleConnsPerHost = transport.MaxIdleConns
 }
 
 // endpointVariables returns the names of AWS_ENDPOINT_URL and of its variants for single services.

@@ -45,10 +45,13 @@ func filter(name string, values []string) []types.Filter {
 	return []types.Filter{{Name: &name, Values: values}}
 }
 
-// Read implements cloud.Driver, in at most two round trips.
+// Read implements cloud.Driver, in at most two round trips. A read after a write takes one.
 func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, error) {
 	if q.BeforeWriting {
 		go d.Caller(ctx)
+	}
+	if q.Fresh {
+		d.balancerTags.clear()
 	}
 	s := cloud.NewSnapshot(cloud.Identity{Cloud: cloud.AWS, Region: d.region})
 	var own, attached []*rule.Target
@@ -114,31 +117,41 @@ func (found *groups) targets() []*rule.Target {
 	return slices.Collect(maps.Values(found.byID))
 }
 
-// readGroups reads groups, and then their rules, since only that call gives rule IDs and tags. A group that is asked for
-// by ID is read beside the rules.
+// readGroups reads groups and their rules, since only that second call gives rule IDs and tags. It finds rules only by
+// a group's ID, so it has to wait for the groups whose IDs we do not know yet.
 func (d *Driver) readGroups(ctx context.Context, names, ids []string) (groups, error) {
-	found := groups{byID: map[string]*rule.Target{}}
-	named, err := d.describeGroups(ctx, "group-name", names)
-	if err != nil {
-		return found, err
+	known := map[string]bool{}
+	for _, id := range ids {
+		known[id] = true
 	}
-	all := slices.Clone(ids)
-	for _, g := range named {
-		all = append(all, aws.ToString(g.GroupId))
+	for _, name := range names {
+		earlier, _ := d.groupIDs.get(name)
+		for _, id := range earlier {
+			known[id] = true
+		}
 	}
 
-	var unnamed []types.SecurityGroup
-	var rules []types.SecurityGroupRule
-	var both errgroup.Group
-	both.Go(func() (err error) {
+	var named, unnamed []types.SecurityGroup
+	var rules, moreRules []types.SecurityGroupRule
+	var calls errgroup.Group
+	calls.Go(func() (err error) {
+		if named, err = d.describeGroups(ctx, "group-name", names); err != nil {
+			return err
+		}
+		unknown := slices.DeleteFunc(d.rememberIDs(named), func(id string) bool { return known[id] })
+		moreRules, err = d.describeRules(ctx, unknown)
+		return err
+	})
+	calls.Go(func() (err error) {
 		unnamed, err = d.describeGroups(ctx, "group-id", ids)
 		return err
 	})
-	both.Go(func() (err error) {
-		rules, err = d.describeRules(ctx, slices.Compact(slices.Sorted(slices.Values(all))))
+	calls.Go(func() (err error) {
+		rules, err = d.describeRules(ctx, slices.Sorted(maps.Keys(known)))
 		return err
 	})
-	if err := both.Wait(); err != nil {
+	found := groups{byID: map[string]*rule.Target{}}
+	if err := calls.Wait(); err != nil {
 		return found, err
 	}
 
@@ -148,7 +161,10 @@ func (d *Driver) readGroups(ctx context.Context, names, ids []string) (groups, e
 		t.Network = aws.ToString(g.VpcId)
 		t.Name = aws.ToString(g.GroupName)
 	}
-	for _, in := range rules {
+	for _, in := range slices.Concat(rules, moreRules) {
+		if id := aws.ToString(in.GroupId); found.byID[id] == nil && !slices.Contains(ids, id) {
+			continue // The group had the name once, and is being deleted.
+		}
 		model, err := modelRule(in)
 		if err != nil {
 			return found, fmt.Errorf("reading rule %s: %w", aws.ToString(in.SecurityGroupRuleId), err)
@@ -159,30 +175,55 @@ func (d *Driver) readGroups(ctx context.Context, names, ids []string) (groups, e
 	return found, nil
 }
 
-func (d *Driver) describeGroups(ctx context.Context, by string, values []string) (all []types.SecurityGroup, err error) {
-	for some := range slices.Chunk(values, maxFilterValues) {
+// rememberIDs returns the groups' IDs, and notes them for the next read. EC2 cannot rename a group.
+func (d *Driver) rememberIDs(named []types.SecurityGroup) []string {
+	var all []string
+	byName := map[string][]string{}
+	for _, g := range named {
+		name, id := aws.ToString(g.GroupName), aws.ToString(g.GroupId)
+		all = append(all, id)
+		byName[name] = append(byName[name], id)
+	}
+	for name, ids := range byName {
+		d.groupIDs.set(name, ids)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(all)))
+}
+
+// inChunks spreads a filter's values over as many calls as EC2 needs, and makes them side by side.
+func inChunks[T any](values []string, call func(some []string) ([]T, error)) ([]T, error) {
+	chunks := slices.Collect(slices.Chunk(values, maxFilterValues))
+	found := make([][]T, len(chunks))
+	var g errgroup.Group
+	g.SetLimit(maxReads)
+	for i, some := range chunks {
+		g.Go(func() (err error) {
+			found[i], err = call(some)
+			return err
+		})
+	}
+	err := g.Wait()
+	return slices.Concat(found...), err
+}
+
+func (d *Driver) describeGroups(ctx context.Context, by string, values []string) ([]types.SecurityGroup, error) {
+	return inChunks(values, func(some []string) (all []types.SecurityGroup, err error) {
 		p := ec2.NewDescribeSecurityGroupsPaginator(d.ec2, &ec2.DescribeSecurityGroupsInput{Filters: filter(by, some)})
-		err := pages(ctx, "security groups", p, func(page *ec2.DescribeSecurityGroupsOutput) error {
+		err = pages(ctx, "security groups", p, func(page *ec2.DescribeSecurityGroupsOutput) error {
 			all = append(all, page.SecurityGroups...)
 			return nil
 		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
+		return all, err
+	})
 }
 
-func (d *Driver) describeRules(ctx context.Context, groupIDs []string) (all []types.SecurityGroupRule, err error) {
-	for some := range slices.Chunk(groupIDs, maxFilterValues) {
+func (d *Driver) describeRules(ctx context.Context, groupIDs []string) ([]types.SecurityGroupRule, error) {
+	return inChunks(groupIDs, func(some []string) (all []types.SecurityGroupRule, err error) {
 		p := ec2.NewDescribeSecurityGroupRulesPaginator(d.ec2, &ec2.DescribeSecurityGroupRulesInput{Filters: filter("group-id", some)})
-		err := pages(ctx, "security group rules", p, func(page *ec2.DescribeSecurityGroupRulesOutput) error {
+		err = pages(ctx, "security group rules", p, func(page *ec2.DescribeSecurityGroupRulesOutput) error {
 			all = append(all, page.SecurityGroupRules...)
 			return nil
 		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return all, nil
+		return all, err
+	})
 }
