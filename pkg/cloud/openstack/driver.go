@@ -66,8 +66,8 @@ func (d *Driver) Read(ctx context.Context, q cloud.Query) (*cloud.Snapshot, erro
 	if q.Fresh {
 		d.forgetQuota()
 	}
-	if q.BeforeWriting && len(listeners) == 0 {
-		// Fetched now, the quota costs no time. Behind a load balancer most syncs add no group rule, and never need it.
+	if q.BeforeWriting {
+		// Fetched now, the quota costs no round trip, and a run that adds no rule does not wait for it.
 		d.startQuota(ctx)
 	}
 
