@@ -110,7 +110,7 @@ func TestGrantsAndGuards(t *testing.T) {
 		o.grant(2, "--for", "25h").says("at most 24h")
 		o.grant(2, "--for", "2").says("write it like 30m or 2h")
 		o.grant(2, "--from", "198.18.0.0/23").says("at most an IPv4 /24")
-		o.grant(2, "--to", "etcd").says("use some of ssh, api and nodeports")
+		o.grant(2, "--to", "etcd").says("--to takes ssh, api or nodeports")
 		o.grant(0, "--dry-run").says("kops update cluster would remove the grant")
 	})
 
