@@ -1,6 +1,6 @@
 // Package azure reads and writes network security groups.
 //
-// It uses armnetwork's models on azcore's pipeline, and not the generated client: that drops every field that it
+// It uses azcore's pipeline, and not armnetwork's generated client: that drops every field that it
 // does not know when it decodes a group, and a PUT of the result would strip them from other people's rules.
 package azure
 
@@ -31,7 +31,7 @@ import (
 )
 
 const (
-	// apiVersion is that of the armnetwork release whose models we use.
+	// apiVersion is the version of the API in which securityRule is spelt.
 	apiVersion = "2025-03-01"
 	// stackAPIVersion is the one that Azure Stack Hub has for networks, in its profile 2020-09-01-hybrid.
 	stackAPIVersion = "2018-11-01"

@@ -6,15 +6,41 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/azcore/to"
-	"github.com/Azure/azure-sdk-for-go/sdk/resourcemanager/network/armnetwork/v8"
 	jsonv2 "github.com/go-json-experiment/json"
 
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
 )
+
+// securityRule is a rule as Azure spells it. Each end has a singular field, a plural one, and one for groups.
+type securityRule struct {
+	Name       string `json:"name"`
+	Properties struct {
+		Access      string `json:"access"`
+		Direction   string `json:"direction"`
+		Priority    int    `json:"priority"`
+		Protocol    string `json:"protocol"`
+		Description string `json:"description"`
+
+		Source       string      `json:"sourceAddressPrefix,omitzero"`
+		Sources      []string    `json:"sourceAddressPrefixes,omitzero"`
+		SourceGroups []reference `json:"sourceApplicationSecurityGroups,omitzero"`
+		SourcePort   string      `json:"sourcePortRange,omitzero"`
+		SourcePorts  []string    `json:"sourcePortRanges,omitzero"`
+
+		Destination       string      `json:"destinationAddressPrefix,omitzero"`
+		Destinations      []string    `json:"destinationAddressPrefixes,omitzero"`
+		DestinationGroups []reference `json:"destinationApplicationSecurityGroups,omitzero"`
+		Port              string      `json:"destinationPortRange,omitzero"`
+		Ports             []string    `json:"destinationPortRanges,omitzero"`
+	} `json:"properties"`
+}
+
+// protocolNames holds the protocols that a spec can name.
+var protocolNames = map[rule.Protocol]string{rule.TCP: "Tcp", rule.UDP: "Udp", rule.ICMP: "Icmp", rule.AnyProtocol: "*"}
 
 func modelGroup(ref rule.Ref, body []byte) (*rule.Target, error) {
 	var group struct {
@@ -41,6 +67,7 @@ func modelGroup(ref rule.Ref, body []byte) (*rule.Target, error) {
 	if state := group.Properties.State; state != "" && state != "Succeeded" {
 		t.NotInForce = inState(state)
 	}
+	t.Rules = make([]rule.Rule, 0, len(group.Properties.Rules)+len(group.Properties.Defaults))
 	for i, raw := range append(group.Properties.Rules, group.Properties.Defaults...) {
 		r, err := modelRule(raw)
 		if err != nil {
@@ -52,49 +79,40 @@ func modelGroup(ref rule.Ref, body []byte) (*rule.Target, error) {
 	return t, nil
 }
 
-func value[T any](p *T) (v T) {
-	if p != nil {
-		v = *p
-	}
-	return v
-}
-
 // either returns what a singular and a plural field hold between them.
-func either(one *string, many []*string) []string {
-	var texts []string
-	for _, text := range append([]*string{one}, many...) {
-		if value(text) != "" {
-			texts = append(texts, *text)
-		}
-	}
-	return texts
+func either(one string, many []string) []string {
+	return slices.DeleteFunc(append([]string{one}, many...), func(text string) bool { return text == "" })
 }
 
 func modelRule(raw json.RawMessage) (rule.Rule, error) {
-	var in armnetwork.SecurityRule
-	if err := in.UnmarshalJSON(raw); err != nil {
+	var in securityRule
+	if err := jsonv2.Unmarshal(raw, &in); err != nil {
 		return rule.Rule{}, err
 	}
-	p := value(in.Properties)
+	p := &in.Properties
 	r := rule.Rule{
-		ID: strings.ToLower(value(in.Name)), Name: value(in.Name), Priority: int(value(p.Priority)), Description: value(p.Description), Raw: raw,
-		Egress:   strings.EqualFold(string(value(p.Direction)), string(armnetwork.SecurityRuleDirectionOutbound)),
-		Deny:     strings.EqualFold(string(value(p.Access)), string(armnetwork.SecurityRuleAccessDeny)),
-		Spelling: rule.Spelling{Ports: value(p.DestinationPortRange)},
+		ID:          strings.ToLower(in.Name),
+		Name:        in.Name,
+		Priority:    p.Priority,
+		Description: p.Description,
+		Egress:      strings.EqualFold(p.Direction, "Outbound"),
+		Deny:        strings.EqualFold(p.Access, "Deny"),
+		Spelling:    rule.Spelling{Ports: p.Port},
+		Raw:         raw,
 	}
-	r.Protocol, _ = rule.ParseProtocol(string(value(p.Protocol))) // an unknown one is OtherProtocol, which opens no port
+	r.Protocol, _ = rule.ParseProtocol(p.Protocol) // An unknown one is OtherProtocol, which opens no port.
 	var errs [4]error
 	var destinations []rule.Source
-	errs[0] = nsg.SetPorts(&r, either(p.DestinationPortRange, p.DestinationPortRanges))
-	r.SourcePorts, errs[1] = nsg.ParsePorts(either(p.SourcePortRange, p.SourcePortRanges))
-	r.Sources, errs[2] = modelEnd(either(p.SourceAddressPrefix, p.SourceAddressPrefixes), p.SourceApplicationSecurityGroups)
-	destinations, errs[3] = modelEnd(either(p.DestinationAddressPrefix, p.DestinationAddressPrefixes), p.DestinationApplicationSecurityGroups)
+	errs[0] = nsg.SetPorts(&r, either(p.Port, p.Ports))
+	r.SourcePorts, errs[1] = nsg.ParsePorts(either(p.SourcePort, p.SourcePorts))
+	r.Sources, errs[2] = modelEnd(either(p.Source, p.Sources), p.SourceGroups)
+	destinations, errs[3] = modelEnd(either(p.Destination, p.Destinations), p.DestinationGroups)
 	nsg.SetDestinations(&r, destinations)
 	return r, errors.Join(errs[:]...)
 }
 
 // modelEnd reads one end of a rule. An application security group goes by its name, in lower case.
-func modelEnd(texts []string, groups []*armnetwork.ApplicationSecurityGroup) ([]rule.Source, error) {
+func modelEnd(texts []string, groups []reference) ([]rule.Source, error) {
 	var sources []rule.Source
 	for _, text := range texts {
 		if p, err := rule.ParseLiveRange(text); err == nil {
@@ -106,7 +124,7 @@ func modelEnd(texts []string, groups []*armnetwork.ApplicationSecurityGroup) ([]
 		}
 	}
 	for _, group := range groups {
-		sources = append(sources, rule.Source{Kind: rule.Group, Name: strings.ToLower(path.Base(value(value(group).ID)))})
+		sources = append(sources, rule.Source{Kind: rule.Group, Name: strings.ToLower(path.Base(group.ID))})
 	}
 	return sources, nil
 }
@@ -125,7 +143,7 @@ func wireGroup(t *rule.Target, rules []rule.Rule) (map[string]json.RawMessage, e
 	for i := range rules {
 		raw := rules[i].Raw
 		if raw == nil {
-			if raw, err = wireRule(read.ID, &rules[i]).MarshalJSON(); err != nil {
+			if raw, err = json.Marshal(wireRule(read.ID, &rules[i])); err != nil {
 				return nil, err
 			}
 		}
@@ -141,40 +159,42 @@ func wireGroup(t *rule.Target, rules []rule.Rule) (map[string]json.RawMessage, e
 }
 
 // wireRule spells a rule from a spec, which has one port range and either one destination or application security groups.
-func wireRule(groupID string, r *rule.Rule) armnetwork.SecurityRule {
-	p := &armnetwork.SecurityRulePropertiesFormat{
-		Access: to.Ptr(armnetwork.SecurityRuleAccessAllow), Direction: to.Ptr(armnetwork.SecurityRuleDirectionInbound),
-		Priority: to.Ptr(int32(r.Priority)), Description: &r.Description,
-		Protocol: to.Ptr(map[rule.Protocol]armnetwork.SecurityRuleProtocol{
-			rule.TCP: armnetwork.SecurityRuleProtocolTCP, rule.UDP: armnetwork.SecurityRuleProtocolUDP,
-			rule.ICMP: armnetwork.SecurityRuleProtocolIcmp, rule.AnyProtocol: armnetwork.SecurityRuleProtocolAsterisk,
-		}[r.Protocol]),
-		DestinationPortRange: to.Ptr(cmp.Or(r.Spelling.Ports, r.PortText(), "*")), SourcePortRange: to.Ptr("*"),
-	}
+func wireRule(groupID string, r *rule.Rule) securityRule {
+	out := securityRule{Name: r.Name}
+	p := &out.Properties
+	p.Priority = r.Priority
+	p.Description = r.Description
+	p.Protocol = protocolNames[r.Protocol]
+	p.Port = cmp.Or(r.Spelling.Ports, r.PortText(), "*")
+
+	p.Access = "Allow"
 	if r.Deny {
-		p.Access = to.Ptr(armnetwork.SecurityRuleAccessDeny)
+		p.Access = "Deny"
 	}
+	p.Direction = "Inbound"
 	if r.Egress {
-		p.Direction = to.Ptr(armnetwork.SecurityRuleDirectionOutbound)
+		p.Direction = "Outbound"
 	}
+	p.SourcePort = "*"
 	if len(r.SourcePorts) > 0 {
-		p.SourcePortRange = to.Ptr(rule.Traffic{Ports: r.SourcePorts[0]}.PortText())
+		p.SourcePort = rule.Traffic{Ports: r.SourcePorts[0]}.PortText()
 	}
 	if r.Spelling.Plural {
-		p.SourceAddressPrefixes = to.SliceOfPtrs(r.SourceSpellings()...)
+		p.Sources = r.SourceSpellings()
 	} else {
-		p.SourceAddressPrefix = &r.SourceSpellings()[0]
+		p.Source = r.SourceSpellings()[0]
 	}
+
 	if len(r.Destinations) == 0 {
-		p.DestinationAddressPrefix = to.Ptr("*")
+		p.Destination = "*"
 	}
 	for _, d := range r.Destinations {
 		if d.Kind != rule.Group {
-			p.DestinationAddressPrefix = to.Ptr(d.String())
+			p.Destination = d.String()
 			continue
 		}
-		id := path.Join(groupID, "..", "..", "applicationSecurityGroups", d.Name) // in the group's own resource group
-		p.DestinationApplicationSecurityGroups = append(p.DestinationApplicationSecurityGroups, &armnetwork.ApplicationSecurityGroup{ID: &id})
+		id := path.Join(groupID, "..", "..", "applicationSecurityGroups", d.Name) // It is in the group's own resource group.
+		p.DestinationGroups = append(p.DestinationGroups, reference{id})
 	}
-	return armnetwork.SecurityRule{Name: &r.Name, Properties: p}
+	return out
 }
