@@ -64,6 +64,11 @@ func (all samples) median() sample {
 	return slices.SortedFunc(slices.Values(all), func(a, b sample) int { return int(a.took - b.took) })[len(all)/2]
 }
 
+// fastest is steadier than the median, since whatever else the machine does can only add time.
+func (all samples) fastest() sample {
+	return slices.MinFunc(all, func(a, b sample) int { return int(a.took - b.took) })
+}
+
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
 // roundTrips returns the length of the longest chain of calls, after login, of which each began when the last had ended.

@@ -26,17 +26,23 @@ func putting(put func(key, text string)) func(string, lists) {
 	}
 }
 
-// newS3 returns a bucket named "state", the proxy in front of it, and the proxy's URL.
-func newS3(t testing.TB) (put func(string, lists), proxy *faultproxy.Proxy, endpoint string) {
-	direct := startMoto(t)
-	client := s3.NewFromConfig(awsConfig(direct), func(o *s3.Options) { o.UsePathStyle = true })
+// startS3 makes a bucket named "state", and returns a function that stores a file in it.
+func startS3(t testing.TB) (put func(key, text string), endpoint string) {
+	endpoint = startMoto(t)
+	client := s3.NewFromConfig(awsConfig(endpoint), func(o *s3.Options) { o.UsePathStyle = true })
 	_, err := client.CreateBucket(t.Context(), &s3.CreateBucketInput{Bucket: new("state")})
 	must(t, err)
-	proxy = faultproxy.New(t)
-	return putting(func(key, text string) {
+	return func(key, text string) {
 		_, err := client.PutObject(t.Context(), &s3.PutObjectInput{Bucket: new("state"), Key: &key, Body: strings.NewReader(text)})
 		must(t, err)
-	}), proxy, proxy.Front(direct)
+	}, endpoint
+}
+
+// newS3 returns a bucket named "state", the proxy in front of it, and the proxy's URL.
+func newS3(t testing.TB) (put func(string, lists), proxy *faultproxy.Proxy, endpoint string) {
+	putFile, direct := startS3(t)
+	proxy = faultproxy.New(t)
+	return putting(putFile), proxy, proxy.Front(direct)
 }
 
 func TestFleetInS3(t *testing.T) {
