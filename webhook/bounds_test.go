@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/finding"
@@ -91,7 +92,11 @@ func TestAFullLaneAdmitsNothingAndHoldsUpNoOther(t *testing.T) {
 
 			// The first ones run out of time under way, and the last in the queue.
 			for range heavyPlaces + 1 {
+				began := time.Now() // The clock is synctest's, so the wait is exact.
 				out := send(t, h, large(open))
+				if waited := time.Since(began); waited != 10*time.Second {
+					t.Errorf("%s mode: the answer came after %s, want a third of the 30 s time-out", mode, waited)
+				}
 				if out.UID != "1" || out.Allowed != (mode == Warn) || !strings.Contains(out.Warnings[0], "try again") {
 					t.Errorf("%s mode: %+v", mode, out)
 				}

@@ -77,10 +77,11 @@ func NewHandler(o Options, log *slog.Logger, metrics *Metrics) *Handler {
 var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	// A client that stalls is dropped when the API server would have given up. Our answer is due well before that.
+	// A client that stalls is dropped when the API server would have given up. Our answer is due well before that:
+	// a busy API server starts its clock long before we see the request, and is slow to read the answer.
 	began, patience := time.Now(), patience(r)
 	_ = http.NewResponseController(w).SetReadDeadline(began.Add(patience)) // Only a test's recorder has none.
-	due := began.Add(patience * 2 / 3)
+	due := began.Add(patience / 3)
 
 	start := buffers.Get().(*bytes.Buffer)
 	defer buffers.Put(start)
