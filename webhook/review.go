@@ -3,8 +3,8 @@ package webhook
 import (
 	"bytes"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"

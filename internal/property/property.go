@@ -75,7 +75,7 @@ func Firewall() *rapid.Generator[*rule.Target] {
 		return rule.Ports{From: from, To: rapid.IntRange(from, 25).Draw(t, "to")}
 	})
 	return rapid.Custom(func(t *rapid.T) *rule.Target {
-		target := &rule.Target{Ref: rule.Ref{Name: "firewall", ID: "firewall", Kind: rule.SecurityGroup}}
+		target := &rule.Target{Name: "firewall", ID: "firewall", Kind: rule.SecurityGroup}
 		target.FirstMatch = rapid.Bool().Draw(t, "first match")
 		for _, priority := range rapid.SliceOfNDistinct(rapid.IntRange(100, 200), 0, 8, rapid.ID).Draw(t, "priorities") {
 			r := rule.Allow(rule.Traffic{Protocol: rapid.SampledFrom([]rule.Protocol{rule.TCP, rule.UDP, rule.AnyProtocol}).Draw(t, "protocol"), Ports: ports.Draw(t, "ports")},

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/access/v1alpha1"
 	"secgroups.dev/kubectl-secgroups/pkg/document"

@@ -20,7 +20,7 @@ type auditOptions struct {
 }
 
 func newAudit(s streams) *cobra.Command {
-	o := &auditOptions{inspectOptions: inspectOptions{streams: s}}
+	o := &auditOptions{streams: s}
 	cmd := &cobra.Command{
 		Use:   "audit [NAME...]",
 		Short: "Show who can really get in",

@@ -45,7 +45,7 @@ func (o *grantOptions) add(cmd *cobra.Command, to []string) {
 }
 
 func newGrant(s streams) *cobra.Command {
-	o := &grantOptions{flow: flow{streams: s}}
+	o := &grantOptions{streams: s}
 	cmd := &cobra.Command{
 		Use:   "grant [NAME...] --from ADDRESS",
 		Short: "Let an address in for a few hours",
@@ -64,7 +64,7 @@ is report-only.`,
 }
 
 func newRevoke(s streams) *cobra.Command {
-	o := &grantOptions{flow: flow{streams: s}}
+	o := &grantOptions{streams: s}
 	cmd := &cobra.Command{
 		Use:   "revoke [NAME...] --from ADDRESS",
 		Short: "End a grant now",

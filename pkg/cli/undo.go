@@ -25,7 +25,7 @@ type undoOptions struct {
 }
 
 func newUndo(s streams) *cobra.Command {
-	o := &undoOptions{flow: flow{streams: s}}
+	o := &undoOptions{streams: s}
 	cmd := &cobra.Command{
 		Use:        "undo [NAME]",
 		SuggestFor: []string{"revert", "rollback"},

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 )
 
 // Patience bounds how long a read waits for someone else's change to come into force.
@@ -31,8 +31,8 @@ func Settled[T any](ctx context.Context, read func() (T, error), underWay func(T
 		}
 		return found, nil
 	}, backoff.WithMaxElapsedTime(Patience), Polling())
-	if errors.Is(err, errUnsettled) {
+	if errors.Is(err, backoff.ErrMaxElapsedTime) {
 		return last, nil
 	}
-	return last, err
+	return last, backoff.LastError(err)
 }

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"go.yaml.in/yaml/v3"
+	"encoding/json/jsontext"
+	"go.yaml.in/yaml/v4"
 )
 
 // converter writes a YAML tree as JSON, and outlines it. The libraries that do this keep no line numbers.

@@ -3,7 +3,7 @@ package document
 import (
 	"iter"
 
-	"go.yaml.in/yaml/v3"
+	"go.yaml.in/yaml/v4"
 )
 
 func resolve(node *yaml.Node) *yaml.Node {

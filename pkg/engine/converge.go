@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"

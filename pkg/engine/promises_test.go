@@ -64,7 +64,7 @@ func kops(provider, more string) func(lists) string {
 }
 
 func group(name string, rules ...rule.Rule) *rule.Target {
-	return &rule.Target{Ref: rule.Ref{Kind: rule.SecurityGroup, Name: name, ID: name}, Rules: rules, Description: rule.Mark + "; set=c",
+	return &rule.Target{Kind: rule.SecurityGroup, Name: name, ID: name, Rules: rules, Description: rule.Mark + "; set=c",
 		Tags: map[string]string{"Name": name, "KubernetesCluster": "c"}}
 }
 

@@ -56,7 +56,7 @@ func adding(cluster, source string) *Entry {
 	}
 	r := rule.Allow(rule.TCPPort(22), rule.From(netip.MustParsePrefix(source)))
 	e := &Entry{Name: name, Namespace: namespace, SpecDigest: "spec", Complete: true}
-	e.SetChanges(nil, []plan.Change{{Kind: plan.AddRule, Target: &rule.Target{Ref: rule.Ref{Name: name, ID: name}}, After: &r}})
+	e.SetChanges(nil, []plan.Change{{Kind: plan.AddRule, Target: &rule.Target{Name: name, ID: name}, After: &r}})
 	return e
 }
 

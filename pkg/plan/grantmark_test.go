@@ -61,7 +61,7 @@ func TestWhichGrantsHold(t *testing.T) {
 		{"ended, and asking to be ignored", marked(22, "203.0.113.0/24", frozenMark+" "+rule.IgnoreMark), 0, rule.Stale},
 	} {
 		claim := plan.Claim{
-			Target:  &rule.Target{Ref: rule.Ref{ID: "group"}, Rules: []rule.Rule{c.rule}},
+			Target:  &rule.Target{ID: "group", Rules: []rule.Rule{c.rule}},
 			Watched: []plan.Port{{Traffic: rule.TCPPort(22), List: plan.SSH}},
 		}
 		p := plan.Compute([]plan.Claim{claim}, plan.Exceptions{Grants: plan.Grants{Now: noon.Add(-c.left), Bounds: bounds}})

@@ -54,7 +54,7 @@ func TestCompute(t *testing.T) {
 		"does not let a wider rule stand in":       {[]rule.Rule{tcp("#2", 22, "192.0.0.0/16", rule.IgnoreMark)}, []string{"[add " + a + "]"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			claim := plan.Claim{Target: &rule.Target{Ref: rule.Ref{Kind: rule.SecurityGroup, ID: "g"}, Rules: c.live},
+			claim := plan.Claim{Target: &rule.Target{Kind: rule.SecurityGroup, ID: "g", Rules: c.live},
 				Scope:   plan.Scope{Slots: []plan.Slot{{Traffic: rule.TCPPort(22)}}, Marked: true},
 				Desired: []rule.Rule{tcp("", 22, a, rule.Mark), tcp("", 22, a, rule.Mark)}, Reserved: []rule.Rule{tcp("", 22, "10.0.0.0/16", "")}}
 			if diff := cmp.Diff(c.want, steps(plan.Compute([]plan.Claim{claim}, plan.Exceptions{Keep: []string{"#kept"}}), false)); diff != "" {
@@ -67,8 +67,8 @@ func TestCompute(t *testing.T) {
 func TestListenerIsWrittenBetweenAdditionsAndRemovals(t *testing.T) {
 	live := []rule.Rule{tcp("", 443, b, "")}
 	p := plan.Compute([]plan.Claim{
-		{Target: &rule.Target{Ref: rule.Ref{Kind: "listener", ID: "l"}, Traits: rule.Traits{WrittenWhole: true, EmptyIsOpen: true}, Port: 443, Rules: live}, Scope: plan.Scope{Ingress: true}},
-		{Target: &rule.Target{Ref: rule.Ref{Kind: rule.SecurityGroup, ID: "g"}, Rules: live}, Scope: plan.Scope{Ingress: true}, Desired: []rule.Rule{tcp("", 443, a, "")}},
+		{Target: &rule.Target{Kind: "listener", ID: "l", WrittenWhole: true, EmptyIsOpen: true, Port: 443, Rules: live}, Scope: plan.Scope{Ingress: true}},
+		{Target: &rule.Target{Kind: rule.SecurityGroup, ID: "g", Rules: live}, Scope: plan.Scope{Ingress: true}, Desired: []rule.Rule{tcp("", 443, a, "")}},
 	}, plan.Exceptions{})
 	add, closing, remove := "[add "+a+"]", "[add 127.0.0.1/32][remove "+b+"]", "[remove "+b+"]"
 	if diff := cmp.Diff([][]string{{add, closing, remove}, {remove, add, closing}}, [][]string{steps(p, false), steps(p, true)}); diff != "" {

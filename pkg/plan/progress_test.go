@@ -10,7 +10,7 @@ func TestRuleThatKeepsComingBack(t *testing.T) {
 	removing := func(id string) Plan {
 		stale := rule.Allow(rule.TCPPort(22), rule.From(rule.IPv4.Everywhere()))
 		stale.ID = id
-		target := &rule.Target{Ref: rule.Ref{Kind: rule.SecurityGroup, Name: "nodes", ID: "sg-1"}, Rules: []rule.Rule{stale}}
+		target := &rule.Target{Kind: rule.SecurityGroup, Name: "nodes", ID: "sg-1", Rules: []rule.Rule{stale}}
 		return Compute([]Claim{{Target: target, Scope: Scope{Ingress: true}}}, Exceptions{})
 	}
 	for name, c := range map[string]struct {

@@ -69,7 +69,7 @@ func TestForbid(t *testing.T) {
 		{"keeps a Deny that holds a range back", rules{deny, allow}, rules{allow}, "", 1},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			target := &rule.Target{Ref: rule.Ref{Name: "a", ID: "1"}, Rules: c.live, Lists: lists}
+			target := &rule.Target{Name: "a", ID: "1", Rules: c.live, Lists: lists}
 			claim := plan.Claim{Target: target, Desired: c.desired, Scope: plan.Scope{Ingress: true}}
 			rest, findings := policy.Forbid(p.For("prod"), nil, plan.Compute([]plan.Claim{claim}, plan.Exceptions{}))
 

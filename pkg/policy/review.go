@@ -182,7 +182,7 @@ func (e *edit) compare(before []*rule.Target) []plan.Edit {
 	for _, t := range before {
 		if _, ok := index[t.Name]; !ok {
 			index[t.Name] = len(edits)
-			edits = append(edits, plan.Edit{Claim: plan.Claim{Target: t}, After: none})
+			edits = append(edits, plan.Edit{Target: t, After: none})
 		}
 		budgeted := *t
 		budgeted.Budget = e.budget

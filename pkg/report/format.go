@@ -7,8 +7,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"sigs.k8s.io/yaml"
 )
 

@@ -16,7 +16,6 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/plan"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
-	"secgroups.dev/kubectl-secgroups/pkg/spec"
 )
 
 func sshRuleFrom(cidr string) *rule.Rule {
@@ -30,7 +29,7 @@ func swappingFleet(n int) []engine.Proposal {
 		name := fmt.Sprintf("c%d.example.com", i)
 		target := &rule.Target{Ref: rule.GroupRef("nodes." + name)}
 		fleet[i] = engine.Proposal{
-			Ref:     spec.Ref{Name: name, Product: "kOps", Location: "store/" + name + "/config"},
+			Name: name, Product: "kOps", Location: "store/" + name + "/config",
 			Account: cloud.Identity{Cloud: "aws", ID: "111"},
 			State:   engine.Drifted,
 			Changes: []plan.Change{

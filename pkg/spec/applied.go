@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"
@@ -139,7 +139,7 @@ func DecodeApplied(text string) (Applied, error) {
 		if err := cmp.Or(err, checkPortRanges(name, rules)); err != nil {
 			return Applied{}, fmt.Errorf("cannot be read: %w", err)
 		}
-		targets = append(targets, &rule.Target{Ref: rule.Ref{Name: name}, Rules: rules})
+		targets = append(targets, &rule.Target{Name: name, Rules: rules})
 	}
 	return Applied{Targets: targets, Time: a.Time}, nil
 }

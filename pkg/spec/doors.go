@@ -96,7 +96,7 @@ func (l *Layout) addUnfiltered(s *cloud.Snapshot, d *cloud.Door) string {
 	open.Description = "port security is off"
 	open.Origin.Implied = d.String() + ", which has port security off,"
 	open.Origin.Advice = "turn it on"
-	t := &rule.Target{Ref: rule.Ref{Kind: rule.TargetKind(d.Kind), Name: d.String(), ID: "unfiltered " + d.ID}, Lists: s.Lists}
+	t := &rule.Target{Kind: rule.TargetKind(d.Kind), Name: d.String(), ID: "unfiltered " + d.ID, Lists: s.Lists}
 	t.Rules = []rule.Rule{open}
 	l.Claims = append(l.Claims, plan.Claim{Target: t, ReadOnly: true})
 	return t.ID

@@ -34,7 +34,7 @@ func main() {
 		log.Fatal("usage: dist -version TAG -repository URL archives|images OS/ARCH...")
 	}
 	var platforms []platform
-	for _, text := range strings.Split(strings.Join(flag.Args()[1:], ","), ",") {
+	for text := range strings.SplitSeq(strings.Join(flag.Args()[1:], ","), ",") {
 		system, arch, _ := strings.Cut(text, "/")
 		platforms = append(platforms, platform{system, arch})
 	}

@@ -105,7 +105,7 @@ type groups struct {
 func (found *groups) group(id string, owner *string) *rule.Target {
 	found.account = cmp.Or(found.account, aws.ToString(owner))
 	if found.byID[id] == nil {
-		found.byID[id] = &rule.Target{Ref: rule.Ref{Kind: rule.SecurityGroup, Name: id, ID: id}}
+		found.byID[id] = &rule.Target{Kind: rule.SecurityGroup, Name: id, ID: id}
 	}
 	return found.byID[id]
 }

@@ -16,7 +16,7 @@ import (
 func modelRule(in types.SecurityGroupRule) (rule.Rule, error) {
 	protocol, _ := rule.ParseProtocol(aws.ToString(in.IpProtocol)) // an unknown one is OtherProtocol, which is in no slot
 	r := rule.Rule{ID: aws.ToString(in.SecurityGroupRuleId), Egress: aws.ToBool(in.IsEgress), Description: aws.ToString(in.Description),
-		Tags: tagsOf(in.Tags), Traffic: rule.Traffic{Protocol: protocol, Ports: rule.AllPorts}}
+		Tags: tagsOf(in.Tags), Protocol: protocol, Ports: rule.AllPorts}
 	// EC2 ignores the ports of every other protocol.
 	if in.FromPort != nil && in.ToPort != nil && (protocol == rule.TCP || protocol == rule.UDP || protocol.IsICMP()) {
 		r.Traffic = rule.NewTraffic(protocol, int(*in.FromPort), int(*in.ToPort))

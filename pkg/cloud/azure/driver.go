@@ -22,7 +22,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/arm"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
@@ -242,12 +242,12 @@ func (d *Driver) await(ctx context.Context, accepted *http.Response) error {
 			return reply, nil
 		}
 		if seconds, err := strconv.Atoi(reply.Header.Get("Retry-After")); err == nil && seconds > 0 {
-			return nil, errors.Join(errPending, backoff.RetryAfter(seconds))
+			return nil, backoff.RetryAfter(time.Duration(seconds)*time.Second, errPending)
 		}
 		return nil, errPending
 	}, backoff.WithMaxElapsedTime(operationDeadline), cloud.Polling())
 	if err != nil {
-		return err
+		return backoff.LastError(err)
 	}
 	// On success, Result would only read the group, which the next plan does anyway.
 	var operation struct {

@@ -6,7 +6,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	jsonv2 "github.com/go-json-experiment/json"
+	jsonv2 "encoding/json/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"

@@ -11,8 +11,8 @@ import (
 	"regexp"
 	"strconv"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"github.com/gophercloud/gophercloud/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"

@@ -66,7 +66,7 @@ func (d *Driver) readGroups(ctx context.Context, filter url.Values) ([]*rule.Tar
 		if g.Rules == nil {
 			return nil, fmt.Errorf("reading group %q: the reply leaves its rules out", g.Name)
 		}
-		t := &rule.Target{Ref: rule.Ref{Kind: rule.SecurityGroup, Name: g.Name, ID: g.ID}, Description: g.Description,
+		t := &rule.Target{Kind: rule.SecurityGroup, Name: g.Name, ID: g.ID, Description: g.Description,
 			Created: g.Created, Rules: make([]rule.Rule, len(g.Rules))}
 		if g.Revision != nil {
 			t.Version = strconv.Itoa(*g.Revision)

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
+	"github.com/cenkalti/backoff/v7"
 	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
@@ -309,7 +309,7 @@ func (o *balancers) await(ctx context.Context, t *rule.Target) error {
 		return struct{}{}, backoff.Permanent(err)
 	}, backoff.WithMaxElapsedTime(busyDeadline), cloud.Polling())
 	if err != nil {
-		return fmt.Errorf("waiting for load balancer %s: %s", id, err.Error()) // not wrapped: the write itself was not refused
+		return fmt.Errorf("waiting for load balancer %s: %s", id, backoff.LastError(err).Error()) // not wrapped: the write itself was not refused
 	}
 	return nil
 }

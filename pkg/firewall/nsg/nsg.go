@@ -44,7 +44,7 @@ func ServiceRules(group *rule.Target) []rule.Rule {
 
 // New returns a group with no rules.
 func New(ref rule.Ref) *rule.Target {
-	return &rule.Target{Ref: ref, Traits: rule.Traits{WrittenWhole: true, FirstMatch: true}}
+	return &rule.Target{Ref: ref, WrittenWhole: true, FirstMatch: true}
 }
 
 var serviceTag = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9]*([._][A-Za-z0-9]+)*$`)

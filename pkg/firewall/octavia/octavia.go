@@ -23,7 +23,7 @@ func Ref(balancer, listener string) rule.Ref {
 
 // New returns a listener with no rules.
 func New(ref rule.Ref, port int) *rule.Target {
-	return &rule.Target{Ref: ref, Port: port, Traits: rule.Traits{WrittenWhole: true, EmptyIsOpen: true}}
+	return &rule.Target{Ref: ref, Port: port, WrittenWhole: true, EmptyIsOpen: true}
 }
 
 // Version returns the minor version of Octavia's API 2. It is 0 if the cloud has no Octavia, or it was not asked.

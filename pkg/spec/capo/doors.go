@@ -50,7 +50,7 @@ func (c *cluster) unlisted() []plan.Port {
 func (c *cluster) unfilteredClaim() plan.Claim {
 	open := rule.Allow(rule.AllTraffic, rule.Source{Kind: rule.Anyone})
 	open.Origin = rule.Origin{Field: c.paths.portSecurity, Implied: "having port security off"}
-	return plan.Claim{Target: &rule.Target{Ref: rule.Ref{Name: "the cluster's network"}}, Reserved: []rule.Rule{open}}
+	return plan.Claim{Target: &rule.Target{Name: "the cluster's network"}, Reserved: []rule.Rule{open}}
 }
 
 // addDoors adds the cluster's ports. If none was found, the spec stands for them.
