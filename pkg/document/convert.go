@@ -90,7 +90,7 @@ func (c *converter) value(node *yaml.Node) error {
 			return err
 		}
 		c.closeWith('}')
-	case yaml.ScalarNode, yaml.DocumentNode:
+	case yaml.ScalarNode, yaml.DocumentNode, yaml.StreamNode:
 		c.place.isPlaceholder = IsPlaceholder(node.Value)
 		c.scalar(node)
 	}
