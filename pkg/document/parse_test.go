@@ -63,18 +63,20 @@ func TestRefusals(t *testing.T) {
 		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
 	}
 	for want, text := range map[string]string{
-		"file.yaml:9: spec.list: repeats the key on line 6": clean + "  list: []\n",
-		"put --- between two objects":                       clean + clean,
-		"indented with spaces, not tabs":                    strings.ReplaceAll(clean, "  ", "\t"),
-		"file.yaml: not valid YAML or JSON":                 `{"kind": "Thing", "spec": {"list": ["one",`,
-		"non-breaking spaces":                               strings.Replace(clean, " ", "\u00a0", 1),
-		"remove the ``` lines":                              "```yaml\n" + clean + "```\n",
-		"more than 1000000 lines, commas":                   "[" + strings.Repeat("a,", document.MaxMarks) + "]",
-		"larger than the limit of 16 MiB":                   strings.Repeat("#", document.MaxBytes+1),
-		"nested more than 100 levels":                       "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101),
-		"levels deep":                                       "a: &a [*a]",
-		"aliases expand to more than 8 MiB":                 bomb,
-		"more than 25000 entries":                           "a: [" + strings.Repeat("1,", document.MaxEntries) + "1]",
+		"file.yaml:9: spec.list: repeats the key on line 6":                    clean + "  list: []\n",
+		"put --- between two objects":                                          clean + clean,
+		"indented with spaces, not tabs":                                       strings.ReplaceAll(clean, "  ", "\t"),
+		"quoted scalar that starts on line 2":                                  "kind: Thing\nname: \"open\nspec: {}\n",
+		"line 2: a value that starts with * names no anchor; put it in quotes": "kind: Thing\npassword: *secret\n",
+		"file.yaml: not valid YAML or JSON":                                    `{"kind": "Thing", "spec": {"list": ["one",`,
+		"non-breaking spaces":                                                  strings.Replace(clean, " ", "\u00a0", 1),
+		"remove the ``` lines":                                                 "```yaml\n" + clean + "```\n",
+		"more than 1000000 lines, commas":                                      "[" + strings.Repeat("a,", document.MaxMarks) + "]",
+		"larger than the limit of 16 MiB":                                      strings.Repeat("#", document.MaxBytes+1),
+		"nested more than 100 levels":                                          "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101),
+		"levels deep":                                                          "a: &a [*a]",
+		"aliases expand to more than 8 MiB":                                    bomb,
+		"more than 25000 entries":                                              "a: [" + strings.Repeat("1,", document.MaxEntries) + "1]",
 	} {
 		if _, err := parse(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %s", err, want)
