@@ -21,7 +21,7 @@ const (
 	MaxBytes = 16 << 20
 	// MaxMarks bounds the lines, commas and other marks of one file that can start a value. The YAML library needs
 	// some 200 bytes for each value, however short.
-	MaxMarks = 1_000_000
+	MaxMarks = 800_000
 	// MaxDepth bounds the nesting of a document.
 	MaxDepth = 100
 	// MaxAliased bounds the bytes that a file's YAML aliases may expand to.

@@ -71,7 +71,7 @@ func TestRefusals(t *testing.T) {
 		"file.yaml: not valid YAML or JSON":                                    `{"kind": "Thing", "spec": {"list": ["one",`,
 		"non-breaking spaces":                                                  strings.Replace(clean, " ", "\u00a0", 1),
 		"remove the ``` lines":                                                 "```yaml\n" + clean + "```\n",
-		"more than 1000000 lines, commas":                                      "[" + strings.Repeat("a,", document.MaxMarks) + "]",
+		"more than 800000 lines, commas":                                       "[" + strings.Repeat("a,", document.MaxMarks) + "]",
 		"larger than the limit of 16 MiB":                                      strings.Repeat("#", document.MaxBytes+1),
 		"nested more than 100 levels":                                          "a: " + strings.Repeat("[", 101) + strings.Repeat("]", 101),
 		"levels deep":                                                          "a: &a [*a]",
