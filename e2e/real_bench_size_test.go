@@ -35,6 +35,9 @@ func BenchmarkSize(b *testing.B) {
 	}
 	report("Refusing a list that fills 16 MiB", refuse(document.MaxBytes/3-1000), 256, "MiB")
 	report("Refusing the longest list that is parsed", refuse(document.MaxMarks-1000), 256, "MiB")
+	asJSON := `{"apiVersion": "kops.k8s.io/v1alpha2", "kind": "Cluster", "metadata": {"name": "a"}, "spec": {"sshAccess": [` +
+		strings.Repeat(`"a",`, document.MaxMarks-1000) + `"a"]}}`
+	report("The same list in JSON", u.measure(proxy, 2, "check", "-f", u.write("large.json", asJSON)).mib, 256, "MiB")
 
 	sim, err := openstacksim.Start(b.Context())
 	must(b, err)

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"encoding/json/jsontext"
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 )
 
 // converter writes a YAML tree as JSON, and outlines it. The libraries that do this keep no line numbers.
@@ -90,7 +90,7 @@ func (c *converter) value(node *yaml.Node) error {
 			return err
 		}
 		c.closeWith('}')
-	case yaml.ScalarNode, yaml.DocumentNode, yaml.StreamNode:
+	case yaml.ScalarNode, yaml.DocumentNode:
 		c.place.isPlaceholder = IsPlaceholder(node.Value)
 		c.scalar(node)
 	}

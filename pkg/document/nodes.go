@@ -3,7 +3,7 @@ package document
 import (
 	"iter"
 
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 )
 
 func resolve(node *yaml.Node) *yaml.Node {

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"encoding/json/jsontext"
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -117,6 +117,8 @@ func countMarks(data []byte) int {
 	return marks
 }
 
+var unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
+
 func syntaxError(location string, data []byte, err error) error {
 	hint := ""
 	switch {
@@ -131,23 +133,12 @@ func syntaxError(location string, data []byte, err error) error {
 	case bytes.Contains(data, []byte("${")):
 		hint = "; " + TemplateAdvice
 	}
-	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", location, syntaxCause(err), hint)
-}
-
-// syntaxCause says where reading stopped, and where the unfinished part began: an open quote shows only much later.
-func syntaxCause(err error) string {
-	fault, ok := errors.AsType[*yaml.LoadError](err)
-	if !ok || fault.Mark.Line == 0 {
-		return strings.TrimPrefix(err.Error(), "yaml: ")
+	cause := strings.TrimPrefix(err.Error(), "yaml: ")
+	if found := unknownAnchor.FindStringSubmatch(cause); found != nil { // Its name may be a password.
+		before, _, _ := bytes.Cut(data, []byte("*"+found[1]))
+		cause = fmt.Sprintf("line %d: a value that starts with * names no anchor; put it in quotes", 1+bytes.Count(before, []byte("\n")))
 	}
-	cause := fault.Message
-	if strings.HasPrefix(cause, "unknown anchor") { // Its name may be a password.
-		cause = "a value that starts with * names no anchor; put it in quotes"
-	}
-	if began := fault.ContextMark.Line; began != 0 && began != fault.Mark.Line {
-		cause += fmt.Sprintf(", %s that starts on line %d", fault.ContextMsg, began)
-	}
-	return fmt.Sprintf("line %d: %s", fault.Mark.Line, cause)
+	return fmt.Errorf("%s: not valid YAML or JSON: %s%s", location, cause, hint)
 }
 
 type parser struct {

@@ -66,7 +66,7 @@ func TestRefusals(t *testing.T) {
 		"file.yaml:9: spec.list: repeats the key on line 6":                    clean + "  list: []\n",
 		"put --- between two objects":                                          clean + clean,
 		"indented with spaces, not tabs":                                       strings.ReplaceAll(clean, "  ", "\t"),
-		"quoted scalar that starts on line 2":                                  "kind: Thing\nname: \"open\nspec: {}\n",
+		"line 2: found unexpected end of stream":                               "kind: Thing\nname: \"open\nspec: {}\n",
 		"line 2: a value that starts with * names no anchor; put it in quotes": "kind: Thing\npassword: *secret\n",
 		"file.yaml: not valid YAML or JSON":                                    `{"kind": "Thing", "spec": {"list": ["one",`,
 		"non-breaking spaces":                                                  strings.Replace(clean, " ", "\u00a0", 1),

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 
 	"secgroups.dev/kubectl-secgroups/pkg/spec"
 	"secgroups.dev/kubectl-secgroups/pkg/spec/kinds"

@@ -14,7 +14,7 @@ import (
 	"strings"
 
 	"github.com/adrg/xdg"
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 )
 
 // entry is one cloud of clouds.yaml, secure.yaml or clouds-public.yaml.

@@ -14,7 +14,7 @@ import (
 	"strings"
 	"sync"
 
-	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v3"
 	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/bucket"
