@@ -18,7 +18,7 @@ import (
 	"secgroups.dev/kubectl-secgroups/e2e/internal/faultproxy"
 )
 
-// The benchmarks print the tables of docs/performance.md, and fail if a ratio misses its target.
+// The benchmarks print the figures of docs/performance.md, and fail if a ratio misses its target.
 
 const (
 	latency = 30 * time.Millisecond
