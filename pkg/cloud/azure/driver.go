@@ -234,7 +234,7 @@ func (d *Driver) await(ctx context.Context, accepted *http.Response) error {
 	if err != nil {
 		return err
 	}
-	last, err := backoff.Retry(ctx, func() (*http.Response, error) { //nolint:bodyclose // the pipeline has read and closed it
+	last, err := cloud.Poll(ctx, operationDeadline, func() (*http.Response, error) { //nolint:bodyclose // the pipeline has read and closed it
 		reply, err := poller.Poll(ctx)
 		if err != nil {
 			return nil, backoff.Permanent(err)
@@ -245,9 +245,9 @@ func (d *Driver) await(ctx context.Context, accepted *http.Response) error {
 			return nil, backoff.RetryAfter(time.Duration(seconds)*time.Second, errPending)
 		}
 		return nil, errPending
-	}, backoff.WithMaxElapsedTime(operationDeadline), cloud.Polling())
+	})
 	if err != nil {
-		return backoff.LastError(err)
+		return err
 	}
 	// On success, Result would only read the group, which the next plan does anyway.
 	var operation struct {

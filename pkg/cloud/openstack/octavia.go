@@ -293,7 +293,7 @@ func (o *balancers) await(ctx context.Context, t *rule.Target) error {
 	o.mu.Lock()
 	id := o.parents[t.ID]
 	o.mu.Unlock()
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
+	_, err := cloud.Poll(ctx, busyDeadline, func() (struct{}, error) {
 		var reply struct {
 			Balancer balancer `json:"loadbalancer"`
 		}
@@ -307,9 +307,9 @@ func (o *balancers) await(ctx context.Context, t *rule.Target) error {
 			err = fmt.Errorf("it is in state %s", status)
 		}
 		return struct{}{}, backoff.Permanent(err)
-	}, backoff.WithMaxElapsedTime(busyDeadline), cloud.Polling())
+	})
 	if err != nil {
-		return fmt.Errorf("waiting for load balancer %s: %s", id, backoff.LastError(err).Error()) // not wrapped: the write itself was not refused
+		return fmt.Errorf("waiting for load balancer %s: %s", id, err.Error()) // not wrapped: the write itself was not refused
 	}
 	return nil
 }
