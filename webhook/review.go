@@ -2,9 +2,9 @@ package webhook
 
 import (
 	"bytes"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"

@@ -2,10 +2,9 @@ package webhook
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"maps"
 	"slices"
-
-	"encoding/json/jsontext"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 	"secgroups.dev/kubectl-secgroups/pkg/plan"

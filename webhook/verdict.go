@@ -3,6 +3,7 @@ package webhook
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -11,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"encoding/json/v2"
 	admissionv1 "k8s.io/api/admission/v1"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"

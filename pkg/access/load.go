@@ -2,6 +2,8 @@ package access
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"io"
@@ -9,9 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/access/v1alpha1"
 	"secgroups.dev/kubectl-secgroups/pkg/document"

@@ -1,10 +1,10 @@
 package document
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
 	"strings"
 
-	"encoding/json/jsontext"
 	"go.yaml.in/yaml/v3"
 )
 

@@ -2,10 +2,9 @@ package document
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
-
-	"encoding/json/jsontext"
 )
 
 // ErrLimit is in every error about input that is over a stated limit.

@@ -4,14 +4,13 @@ package document
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"reflect"
 	"strconv"
 	"strings"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 )
 
 // Place is the kind of place that an object came from.

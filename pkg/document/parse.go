@@ -3,13 +3,13 @@ package document
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 	"strings"
 
-	"encoding/json/jsontext"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"

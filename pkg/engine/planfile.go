@@ -3,11 +3,10 @@ package engine
 import (
 	"bytes"
 	"crypto/sha256"
-	"fmt"
-	"io"
-
 	"encoding/json/jsontext"
 	"encoding/json/v2"
+	"fmt"
+	"io"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 )

@@ -1,14 +1,14 @@
 package report
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"fmt"
 	"io"
 	"strings"
 	"unicode"
 	"unicode/utf16"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"sigs.k8s.io/yaml"
 )
 

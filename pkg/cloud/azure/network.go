@@ -2,11 +2,11 @@ package azure
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"path"
 	"slices"
 
-	"encoding/json/v2"
 	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"

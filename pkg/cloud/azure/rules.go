@@ -3,13 +3,12 @@ package azure
 import (
 	"cmp"
 	"encoding/json"
+	jsonv2 "encoding/json/v2"
 	"errors"
 	"fmt"
 	"path"
 	"slices"
 	"strings"
-
-	jsonv2 "encoding/json/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/firewall/nsg"
 	"secgroups.dev/kubectl-secgroups/pkg/rule"

@@ -3,6 +3,8 @@ package openstack
 import (
 	"cmp"
 	"context"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,8 +13,6 @@ import (
 	"regexp"
 	"strconv"
 
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 	"github.com/gophercloud/gophercloud/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"

@@ -3,12 +3,11 @@ package groupset
 
 import (
 	"cmp"
+	"encoding/json/v2"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
-
-	"encoding/json/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/cloud"
 	"secgroups.dev/kubectl-secgroups/pkg/document"

@@ -2,12 +2,11 @@ package kops
 
 import (
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"maps"
 	"slices"
 	"strings"
-
-	"encoding/json/jsontext"
-	"encoding/json/v2"
 
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 )
