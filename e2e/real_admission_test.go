@@ -132,7 +132,7 @@ func TestDenyMode(t *testing.T) {
 	a.apply(0, capzSpec(both(office))).says("nodes-cut-off").omits("world-open", "stale-rule")
 	a.apply(0, capzSpec(lists{[]string{branch}, []string{office}})).says("CAPZ never applies this edit of rule allow_ssh", office+" still reaches SSH")
 	const controller = "system:serviceaccount:capz-system:capz-manager"
-	a.kubectl(0, "create", "clusterrolebinding", "capz", "--clusterrole=cluster-admin", "--user="+controller)
+	a.addAdministrator(controller)
 	a.apply(1, capzSpec(both(anyone)))
 	a.apply(0, capzSpec(both(anyone)), "--as="+controller)
 
@@ -250,7 +250,7 @@ func TestDenyModeForClusterAPI(t *testing.T) {
 	t.Log("a template is judged where it is edited, and Cluster API may copy it")
 	const openAPI = "identityRef: {name: prod, cloudName: prod}, apiServer: {managedLoadBalancer: {enabled: true}}, managedSecurityGroups: {}"
 	const controller = "system:serviceaccount:capi-system:capi-manager"
-	a.kubectl(0, "create", "clusterrolebinding", "capi", "--clusterrole=cluster-admin", "--user="+controller)
+	a.addAdministrator(controller)
 	a.apply(1, object("OpenStackClusterTemplate", openAPI)).says("spec.template.spec", "opens the API to everyone")
 	a.apply(1, object("OpenStackCluster", openAPI))
 	a.apply(0, object("OpenStackCluster", openAPI), "--as="+controller).says("world-open")

@@ -23,5 +23,6 @@ func TestCAPAInAFleet(t *testing.T) {
 	u.kubectl(0, "create", "clusterrole", "job", "--verb=list", "--resource=clusters.kops.k8s.io,instancegroups,"+
 		"azureclusters,openstackclusters,securitygroupsets")
 	u.kubectl(0, "create", "clusterrolebinding", "job", "--clusterrole=job", "--serviceaccount=default:job")
+	k.awaitRight("system:serviceaccount:default:job", "list", kopsClusters)
 	o.with(k.serviceAccount("default", "job")).run(1, "diff", "-A").says(fleetName(0)).omits("forbidden")
 }

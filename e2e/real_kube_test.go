@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
@@ -33,6 +34,9 @@ var crds = []struct{ group, kind, version, upstream string }{
 	{"infrastructure.cluster.x-k8s.io", "AWSClusterTemplate", "v1beta2", ""},
 	{"controlplane.cluster.x-k8s.io", "AWSManagedControlPlane", "v1beta2", ""},
 }
+
+// fleetAccount is who the shipped CronJobs run as.
+const fleetAccount = "system:serviceaccount:secgroups-fleet:secgroups-fleet"
 
 // openCRD stands in for an upstream definition that is not at hand. It accepts any field.
 const openCRD = `apiVersion: apiextensions.k8s.io/v1
@@ -79,8 +83,35 @@ func newKube(t testing.TB) *kube {
 	}
 	k.typing(all).kubectl(0, "create", "-f", "-", "--validate=false")
 	k.kubectl(0, "apply", "-f", manifests(t, "base/secgroups.dev_securitygroupsets.yaml"))
-	k.kubectl(0, "wait", "--for=condition=Established", "crd", "--all")
+	k.awaitCRDs()
 	return k
+}
+
+// awaitCRDs waits until clients can discover every kind that has a CRD. That comes after the condition Established,
+// for which kubectl cannot wait reliably: it fails on a CRD whose conditions are still null.
+func (k *kube) awaitCRDs() {
+	k.t.Helper()
+	defined := strings.Fields(k.kubectl(0, "get", "crd", "-o", "jsonpath={.items[*].metadata.name}").stdout.String())
+	eventually(k.t, "the CRDs to be served", func() bool {
+		served := strings.Fields(k.start("kubectl", "api-resources", "-o", "name").wait().stdout.String())
+		return sets.New(served...).HasAll(defined...)
+	})
+}
+
+// awaitRight waits until a new role or binding has reached the API server's authorizer.
+func (k *kube) awaitRight(account, verb, resource string) {
+	k.t.Helper()
+	eventually(k.t, account+"'s right to "+verb+" "+resource, func() bool {
+		answer := k.start("kubectl", "auth", "can-i", verb, resource, "-A", "--as="+account).wait()
+		return strings.TrimSpace(answer.stdout.String()) == "yes"
+	})
+}
+
+// addAdministrator gives an account every right.
+func (k *kube) addAdministrator(account string) {
+	k.t.Helper()
+	k.kubectl(0, "create", "clusterrolebinding", account, "--clusterrole=cluster-admin", "--user="+account)
+	k.awaitRight(account, "*", "*")
 }
 
 func manifests(t testing.TB, path string) string {
@@ -161,10 +192,12 @@ func TestAPIServerAsSource(t *testing.T) {
 
 	t.Log("the CronJobs run with their own rights")
 	u.kubectl(0, "apply", "-k", manifests(t, "overlays/fleet")).omits("Warning")
+	k.awaitRight(fleetAccount, "list", kopsClusters)
 	job := o.with(k.serviceAccount("secgroups-fleet", "secgroups-fleet"))
 	job.run(1, k.containerArgs("overlays/fleet")...).says("in 3 of 3 clusters")
 	job.run(0, "sync", "--yes", "-n", "c000-example-com").says("is synced, but secgroups.dev/last-applied could not be set")
 	u.kubectl(0, "apply", "-k", manifests(t, "overlays/fleet-sync")).omits("Warning")
+	k.awaitRight(fleetAccount, "patch", kopsClusters)
 	job.with("SECGROUPS_POLICY="+manifests(t, "overlays/fleet-sync/policy.yaml")).run(2, k.containerArgs("overlays/fleet-sync")...).says("refused", "namespace").omits("added")
 	job.run(0, k.containerArgs("overlays/fleet-sync")...).says("6 added, 6 removed").omits("could not be set")
 	u.kubectl(0, "get", "clusters.kops.k8s.io", "-n", "c002-example-com", "-o", "yaml").says("secgroups.dev/last-applied")

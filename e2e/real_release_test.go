@@ -78,6 +78,7 @@ func TestRelease(t *testing.T) {
 		o.addKopsGroups(prod)
 		k.apply(0, public(both(office)))
 		k.kubectl(0, "apply", "-k", manifests(t, "overlays/fleet-sync"))
+		k.awaitRight(fleetAccount, "patch", kopsClusters)
 		kubeconfig := strings.TrimPrefix(k.serviceAccount("secgroups-fleet", "secgroups-fleet"), "KUBECONFIG=")
 		must(t, os.WriteFile(filepath.Join(u.container.Chroot, "kubeconfig"), []byte(readFile(t, kubeconfig)), 0o644))
 		u.env = append(append(o.env, u.env...), "KUBECONFIG=/kubeconfig", "XDG_STATE_HOME=/tmp")

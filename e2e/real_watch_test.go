@@ -34,7 +34,7 @@ func newWatched(t testing.TB, o *openStack) *watched {
 	w := &watched{openStack: o, kube: newKube(t)}
 	w.admin = w.kube.joins(o.user)
 	w.admin.kubectl(0, "apply", "-k", manifests(t, "overlays/watch")).omits("Warning") // Pod security would warn.
-	w.admin.kubectl(0, "wait", "--for=condition=Established", "crd", "--all")
+	w.kube.awaitCRDs()
 	w.pod = o.with(w.kube.serviceAccount("secgroups-watch", "secgroups-watch"), "POD_NAMESPACE=secgroups-watch")
 	o.write("policy.yaml", tyingPolicy)
 	return w
@@ -57,8 +57,9 @@ func (w *watched) firewall(name, path string, flags ...string) string {
 func (w *watched) settles(resource, name string) {
 	w.t.Helper()
 	generation := w.admin.kubectl(0, "get", resource, name, "-o", "jsonpath={.metadata.generation}").stdout.String()
-	eventually(w.t, "generation "+generation, func() bool { return w.firewall(name, ".status.observedGeneration") == generation })
-	w.admin.kubectl(0, "wait", "--for=condition=Ready", "--timeout=3m", "firewall/"+name)
+	for _, state := range []string{"create", "jsonpath={.status.observedGeneration}=" + generation, "condition=Ready"} {
+		w.admin.kubectl(0, "wait", "firewall/"+name, "--for="+state, "--timeout=3m")
+	}
 }
 
 func (w *watched) hasEvent(texts ...string) {
@@ -133,7 +134,7 @@ func TestWatchInKubernetes(t *testing.T) {
 	w.admin.kubectl(0, "delete", "crd", "securitygroupsets.secgroups.dev")
 	watch.passes(3)
 	w.admin.kubectl(0, "apply", "-f", manifests(t, "base/secgroups.dev_securitygroupsets.yaml"))
-	w.admin.kubectl(0, "wait", "--for=condition=Established", "crd", "--all")
+	w.kube.awaitCRDs()
 	w.admin.apply(0, tectonic("false"))
 	w.settles("securitygroupset", "prod")
 	watch.logs("+ group prod_master: new group")
