@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"runtime"
 	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"secgroups.dev/kubectl-secgroups/pkg/engine"
 	"secgroups.dev/kubectl-secgroups/pkg/policy"
@@ -91,13 +93,19 @@ func (o *auditOptions) configuredStore() []string {
 }
 
 func fillAudit(ctx context.Context, audit *report.Audit, inspections []engine.Inspection, format report.Format) {
+	var g errgroup.Group
+	g.SetLimit(runtime.GOMAXPROCS(0))
 	for i, in := range inspections {
-		c := audit.Clusters[i]
-		c.Audit(in, audit.From)
-		if in.Failure == nil && (format == report.HTML || format == report.CSV) {
-			c.Evidence.Caller = in.Caller(ctx)
-		}
+		g.Go(func() error {
+			c := audit.Clusters[i]
+			c.Audit(in, audit.From)
+			if in.Failure == nil && (format == report.HTML || format == report.CSV) {
+				c.Evidence.Caller = in.Caller(ctx)
+			}
+			return nil
+		})
 	}
+	_ = g.Wait() // None of them can fail.
 }
 
 func showAudit(s streams, audit *report.Audit, format report.Format) error {

@@ -169,8 +169,8 @@ func (e *Engine) Inspect(ctx context.Context, specs Specs) ([]Inspection, error)
 		}
 	}
 	inspections := make([]Inspection, len(p.jobs))
-	for i, j := range p.jobs {
+	p.onAllCores(func(i int, j *job) {
 		inspections[i] = Inspection{Proposal: j.proposal(), Cluster: j.task.cluster, View: j.view(j.plan), Caller: callers[j]}
-	}
+	})
 	return inspections, ctx.Err()
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -138,19 +139,18 @@ func (p *pass) refreshIfStale(ctx context.Context) {
 
 func (p *pass) proposals() []Proposal {
 	proposals := make([]Proposal, len(p.jobs))
-	for i, j := range p.jobs {
-		proposals[i] = j.proposal()
-	}
+	p.onAllCores(func(i int, j *job) { proposals[i] = j.proposal() })
 	return proposals
 }
 
 func (p *pass) results() []Result {
 	results := make([]Result, len(p.jobs))
-	for i, j := range p.jobs {
-		results[i] = j.result()
-	}
+	p.onAllCores(func(i int, j *job) { results[i] = j.result() })
 	return results
 }
+
+// onAllCores is for work that makes no calls, such as working out findings.
+func (p *pass) onAllCores(work func(int, *job)) { each(p.jobs, runtime.GOMAXPROCS(0), work) }
 
 // finish completes the record, and tells the source which specs are now live.
 func (p *pass) finish(ctx context.Context) *Run {
