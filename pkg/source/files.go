@@ -128,6 +128,10 @@ func (f *Files) Read(names []string) (Found, error) {
 		}
 	}
 	found.Readings = kinds.Read(objects)
+	unmade, reason := kinds.Unmade(objects, found.Readings)
+	for _, o := range unmade {
+		found.Skipped.NotChecked = append(found.Skipped.NotChecked, NotChecked{o.Kind, o.Name(), o.Location, reason})
+	}
 	f.noteFlags(found.Readings)
 	found.addBroken(broken, names)
 	return found, nil

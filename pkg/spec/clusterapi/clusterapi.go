@@ -143,7 +143,10 @@ func DecodeSpec[Spec any](o *document.Object) (Spec, error) {
 
 // IsProviderCluster reports whether an object is some provider's cluster or its template, by the providers' convention.
 func IsProviderCluster(o *document.Object) bool {
-	kind := strings.TrimSuffix(o.Kind, "Template")
-	hasFirewall := strings.HasSuffix(kind, "Cluster") || strings.HasSuffix(kind, "ManagedControlPlane") || kind == "KopsControlPlane"
-	return hasFirewall && strings.HasSuffix(o.Group(), "."+Group)
+	return hasFirewall(o.Kind) && strings.HasSuffix(o.Group(), "."+Group)
+}
+
+func hasFirewall(kind string) bool {
+	kind = strings.TrimSuffix(kind, "Template")
+	return strings.HasSuffix(kind, "Cluster") || strings.HasSuffix(kind, "ManagedControlPlane") || kind == "KopsControlPlane"
 }

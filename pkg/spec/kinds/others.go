@@ -47,8 +47,29 @@ func Unreadable(o *document.Object) string {
 		return fmt.Sprintf("secgroups reads %s, and not %s", strings.Join(r.Versions, " and "), o.Version())
 	case !ok && clusterapi.IsProviderCluster(o) && Misspelt(o) == nil:
 		return "secgroups does not read this kind"
+	case clusterapi.PatchesClusters(o):
+		return "its patches may change a cluster's template; " + passWhatIsMade
 	}
 	return ""
+}
+
+const passWhatIsMade = "pass the objects that Cluster API makes from it, as kubectl get prints them"
+
+// Unmade returns the Clusters of a ClusterClass whose provider's object is not among the readings, and why that matters.
+func Unmade(objects []*document.Object, readings []spec.Reading) (unmade []*document.Object, reason string) {
+	type name struct{ namespace, name string }
+	made := map[name]bool{}
+	for _, r := range readings {
+		if c := r.Cluster; !c.Template {
+			made[name{c.Object.Namespace(), c.Alias}] = true
+		}
+	}
+	for _, o := range objects {
+		if clusterapi.FromClass(o) && !made[name{o.Namespace(), o.Name()}] {
+			unmade = append(unmade, o)
+		}
+	}
+	return unmade, "its variables and its ClusterClass decide who gets in; " + passWhatIsMade
 }
 
 // Misspelt reports an object that Read would skip although it was surely meant for it.
