@@ -166,6 +166,9 @@ func (o *Object) decode(path string, data []byte, into any, options ...json.Opti
 	if field, found := o.locate(path); found && field.isPlaceholder {
 		return o.Errorf(path, TemplateAdvice)
 	}
+	if isBoolean := semantic.JSONKind == 't' || semantic.JSONKind == 'f'; isBoolean && describe(semantic.GoType) == aBlock {
+		return o.Errorf(path, "must be a block of keys and values, not true or false; write {} for an empty one, or leave it out")
+	}
 	return o.Errorf(path, "must be %s", describe(semantic.GoType))
 }
 
@@ -180,6 +183,8 @@ func fieldNames(t reflect.Type) string {
 	return strings.Join(names, ", ")
 }
 
+const aBlock = "a block of keys and values; check the indentation"
+
 func describe(t reflect.Type) string {
 	if t == nil {
 		return "of another type"
@@ -190,7 +195,7 @@ func describe(t reflect.Type) string {
 	case kind == reflect.Slice:
 		return `a list; put each entry on its own line after "- "`
 	case kind == reflect.Struct || kind == reflect.Map:
-		return "a block of keys and values; check the indentation"
+		return aBlock
 	case kind == reflect.Bool:
 		return "true or false, without quotes"
 	case kind >= reflect.Int && kind <= reflect.Uint64:

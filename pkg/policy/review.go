@@ -85,9 +85,9 @@ func newEdit(c, old *spec.Cluster, budget *rule.Budget) *edit {
 // risks returns what the edit breaks, opens or shuts.
 func (e *edit) risks() []finding.Finding {
 	c := e.cluster
-	findings := slices.Clone(c.Findings)
+	findings := slices.Concat(c.Findings, c.Unseen)
 	if e.old != nil {
-		findings = added(findings, e.old.Findings)
+		findings = added(findings, slices.Concat(e.old.Findings, e.old.Unseen))
 	}
 
 	target, possible := possibleAPIPorts(c)

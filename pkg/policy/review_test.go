@@ -141,11 +141,11 @@ func TestReview(t *testing.T) {
 		{"CAPZ never applies an edit", capz(nsgRule("b", 300, "22", b, "")), capz(nsgRule("b", 300, "22", "203.0.113.0/25", "")), "not-enforced, stale-rule"},
 		{"a priority clash", capz(), capz(nsgRule("b", 200, "80", b, "")), "invalid-entry"},
 
-		{"CAPO's list is fine", "", capo(allowed(a)), ""},
+		{"CAPO's list is fine, and its hosts' groups are unknown", "", capo(allowed(a)), "unverified"},
 		{"CAPO's last entry leaves", capo(allowed(a)), capo(allowed("")), "world-open"},
 		{"CAPO removes a range at once", capo(allowed(a + ", " + b)), capo(allowed(a)), ""},
 		{"unless it is paused", capo(allowed(a + ", " + b)), capo(allowed(a), "cluster.x-k8s.io/paused: ''"), "stale-rule"},
-		{"OVN ignores the list", "", capo("apiServerLoadBalancer: {provider: ovn, allowedCIDRs: [" + a + "]}"), "world-open, not-enforced"},
+		{"OVN ignores the list", "", capo("apiServerLoadBalancer: {provider: ovn, allowedCIDRs: [" + a + "]}"), "world-open, unverified, not-enforced"},
 		{"accepting the built-in rules accepts no empty list", "", capo("managedSecurityGroups: {}, "+allowed(""), "secgroups.dev/allow-world: built-in"), "world-open accepted, world-open"},
 		{"a built-in rule hides no rule of the spec", capo("managedSecurityGroups: {}"),
 			capo(capoOpens(6443)), "world-open"},

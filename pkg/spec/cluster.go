@@ -37,6 +37,8 @@ type Cluster struct {
 	LastLive []*rule.Target
 	// Findings are those that reading alone turns up.
 	Findings []finding.Finding
+	// Unseen holds the findings that say which rules only a read of the cloud would show.
+	Unseen []finding.Finding
 	// Unmanaged says why the installer's controller is leaving the cluster alone, if it is.
 	Unmanaged string
 	// StaleNote adds to the advice on a stale rule what the installer will not do about it.

@@ -135,13 +135,14 @@ func TestRulesAndEdits(t *testing.T) {
 }
 
 func TestIgnoredLists(t *testing.T) {
+	const unseen = "unverified spec.network"
 	const ranges = "allowedCIDRBlocks: [192.0.2.0/24]"
 	external := strings.Replace(narrow, "prod", "prod, annotations: {cluster.x-k8s.io/managed-by: us}", 1)
 	spectest.Review(t, capa.Reader, []spectest.ReviewCase{
 		{Name: "an overridden group", Previous: narrow,
-			Spec: cluster(api, network("securityGroupOverrides: {apiserver-lb: sg-1}")), Want: []string{"not-enforced " + apiList}},
-		{Name: "an overridden group has no default", Spec: cluster(network("securityGroupOverrides: {apiserver-lb: sg-1}"))},
-		{Name: "externally managed", Spec: external, Want: []string{"not-enforced " + apiList, "not-enforced " + nodePortList}},
+			Spec: cluster(api, network("securityGroupOverrides: {apiserver-lb: sg-1}")), Want: []string{"not-enforced " + apiList, unseen}},
+		{Name: "an overridden group has no default", Spec: cluster(network("securityGroupOverrides: {apiserver-lb: sg-1}")), Want: []string{unseen}},
+		{Name: "externally managed", Spec: external, Want: []string{"not-enforced " + apiList, "not-enforced " + nodePortList, unseen}},
 		{Name: "no bastion", Spec: cluster(api, network(), "bastion: {"+ranges+"}"), Want: []string{"not-enforced " + bastionList}},
 		{Name: "no IPv6", Spec: cluster(api, network(), `bastion: {enabled: true, allowedCIDRBlocks: ["2001:db8::/32"]}`),
 			Want: []string{"not-enforced " + bastionList + "[0]"}},

@@ -45,9 +45,13 @@ func (c *cluster) ignored(field string, entries int, why string) {
 	}
 }
 
-// addGroup claims a role's group. One that CAPA does not write is unknown to us, so nothing is said of who gets in.
+// addGroup claims a role's group. One that CAPA does not write is unknown to us, and a finding says so.
 func (c *cluster) addGroup(role string, rules []rule.Rule, watched ...plan.Port) {
-	if c.whyUnwritten(role) != "" {
+	if why := c.whyUnwritten(role); why != "" {
+		unseen := finding.New(finding.Unverified, c.field("network"), "%s, so the spec does not say who gets in; look at the rules in EC2", why)
+		if !slices.Contains(c.Unseen, unseen) {
+			c.Unseen = append(c.Unseen, unseen)
+		}
 		rules = nil
 		for i := range watched {
 			watched[i].Watch = plan.Optional

@@ -104,10 +104,11 @@ func (c *cluster) read(owners clusterapi.Owners) error {
 	case len(lb.AllowedCIDRs) > 0:
 		c.Findings = append(c.Findings, notEnforced(c.allowedField(), "the load balancer is off, so this list does not restrict the API"))
 	}
-	if s.Groups != nil {
-		if err := c.readGroups(s); err != nil {
-			return err
-		}
+	if s.Groups == nil {
+		c.Unseen = append(c.Unseen, finding.New(finding.Unverified, c.paths.groups,
+			"CAPO manages no groups, so the spec does not say who reaches the hosts; kubectl secgroups audit does"))
+	} else if err := c.readGroups(s); err != nil {
+		return err
 	}
 	if c.balancer != nil {
 		c.readAllowed()
