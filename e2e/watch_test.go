@@ -317,19 +317,34 @@ func TestWatchKeepsAClusterWhoseFileIsEmptied(t *testing.T) {
 }
 
 func TestWatchEndsGrantsDespiteATypo(t *testing.T) {
-	o, _, _ := kopsProject(t)
-	o.write("good.yaml", public(both(office)))
-	o.write("cluster.yaml", public(both(office)))
-	w := o.watch("-f", "cluster.yaml", "--enforce=all")
-	w.reaches(prod, "in-sync")
-	o.saveAtOnce("cluster.yaml", public(both(branch, "198.51.100.7/33")))
-	w.reaches(prod, "failed")
+	edited := public(both(branch))
+	for name, c := range map[string]struct {
+		faulty string
+		names  []string
+	}{
+		"in a range":                  {faulty: public(both(branch, "198.51.100.7/33"))},
+		"in the YAML":                 {faulty: edited + "x: ["},
+		"in the YAML of a named spec": {faulty: edited + "x: [", names: []string{prod}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o, _, _ := kopsProject(t)
+			o.write("good.yaml", public(both(office)))
+			o.write("cluster.yaml", public(both(office)))
+			w := o.watch(append(c.names, "-f", "cluster.yaml", "--enforce=all")...)
+			w.reaches(prod, "in-sync")
+			o.saveAtOnce("cluster.yaml", c.faulty)
+			w.reaches(prod, "failed")
 
-	o.grantBrieflyWith("-f", "good.yaml")
-	w.logs("its grant ended at")
-	eventually(t, "the grant to go", func() bool { return !strings.Contains(fmt.Sprint(o.state()), hotel) })
-	w.stop()
-	o.admits(nodes, "tcp/22", office)
+			o.grantBrieflyWith("-f", "good.yaml")
+			w.logs("its grant ended at")
+			eventually(t, "the grant to go", func() bool { return !strings.Contains(fmt.Sprint(o.state()), hotel) })
+			o.admits(nodes, "tcp/22", office)
+
+			o.saveAtOnce("cluster.yaml", edited)
+			w.reaches(prod, "in-sync")
+			o.admits(nodes, "tcp/22", branch)
+		})
+	}
 }
 
 func TestWatchFollowsItsPolicy(t *testing.T) {

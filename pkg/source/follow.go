@@ -18,6 +18,8 @@ type Update struct {
 	Readings []spec.Reading
 	// Err means that the source could not be read, so nothing is known of any spec.
 	Err error
+	// Broken holds, by location, why some files could not be read. It may be set beside Err.
+	Broken map[string]error
 	// Unread holds why the objects of some kinds may be out of date, by kind.
 	Unread map[string]error
 	// Periodic marks the update that each interval brings, whether or not anything has changed.
@@ -54,7 +56,7 @@ func (s *Selection) Follow(ctx context.Context, interval time.Duration, report f
 			s.store = nil // The next read logs in again.
 		}
 		var soon <-chan time.Time
-		if report(Update{Readings: readings, Err: err, Periodic: periodic, Polled: true}) && interval > settle {
+		if report(Update{Readings: readings, Err: err, Broken: s.broken, Periodic: periodic, Polled: true}) && interval > settle {
 			soon = time.After(settle)
 		}
 		select {
@@ -66,6 +68,16 @@ func (s *Selection) Follow(ctx context.Context, interval time.Duration, report f
 			periodic = false
 		}
 	}
+}
+
+func brokenByLocation(readings []spec.Reading) map[string]error {
+	broken := map[string]error{}
+	for _, r := range readings {
+		if o := r.Cluster.Object; o.Kind == "" {
+			broken[o.Location] = r.Err
+		}
+	}
+	return broken
 }
 
 // CheckNotEmptied reports a file that once held an object, and is still there with nothing in it. That is far more often

@@ -40,6 +40,8 @@ type Selection struct {
 	// These are kept from the first read, so that a second does not log in again.
 	store  *store.Store
 	server *APIServer
+	// broken holds, by location, the errors of the files that the last Load could not read.
+	broken map[string]error
 	// polled means that the specs will be read again and again.
 	polled bool
 }
@@ -49,6 +51,7 @@ type Selection struct {
 func (s *Selection) Load(ctx context.Context) ([]spec.Reading, error) {
 	s.Skipped = Skipped{}
 	all, where, err := s.readAll(ctx)
+	s.broken = brokenByLocation(all)
 	if err != nil {
 		return nil, suggestFile(err, s.Names...)
 	}

@@ -82,10 +82,7 @@ func (w *Watcher) update(u source.Update) (again bool) {
 	}
 	w.problem("source", errSource)
 	if u.Err != nil {
-		for _, c := range w.clusters {
-			w.setUnread(c, u.Err)
-		}
-		return false
+		u.Readings = nil // They may be out of date.
 	}
 
 	w.takeReadings(u)
@@ -113,6 +110,8 @@ func (w *Watcher) takeReadings(u source.Update) {
 			continue
 		}
 		switch err := whyMissing(u, c); {
+		case u.Broken[c.Location] != nil: // It is a mistake in the spec like any other, so grants still end.
+			w.take(c, spec.Reading{Cluster: c.reading.Cluster, Err: u.Broken[c.Location]}, u)
 		case err != nil:
 			w.setUnread(c, err)
 		case u.Polled && !c.missing: // The file may be half written.
@@ -140,13 +139,8 @@ func (w *Watcher) takeReadings(u source.Update) {
 
 // whyMissing returns the fault that keeps a cluster out of an update, or nil if it has been taken away.
 func whyMissing(u source.Update, c *cluster) error {
-	for _, r := range u.Readings {
-		if r.Cluster.Object.Kind == "" && r.Cluster.Object.Location == c.Location {
-			return r.Err
-		}
-	}
 	object := c.reading.Cluster.Object
-	return cmp.Or(u.Unread[object.Kind], source.CheckNotEmptied(object))
+	return cmp.Or(u.Err, u.Unread[object.Kind], source.CheckNotEmptied(object))
 }
 
 func (w *Watcher) add(c *cluster, r spec.Reading) {
