@@ -187,6 +187,21 @@ func TestGrantsUnderAPolicy(t *testing.T) {
 	o.admits(nodes, "tcp/22", office)
 }
 
+func TestGrantOnAListenerThatAdmitsEveryone(t *testing.T) {
+	t.Parallel()
+	o := newOpenStack(t)
+	o.addGroup(masters, ingress("tcp/22", office), ingress("tcp/443", "10.0.0.0/16"))
+	o.addGroup(nodes, ingress("tcp/22", office))
+	o.addListener(o.addBalancer(apiName), apiName, 443)
+	spec := public(both(office), balancedAPI, octaviaBlock)
+	o.write("cluster.yaml", spec)
+
+	o.grant(0, "--to", "api").says("its empty list admits everyone, and is written as 0.0.0.0/0")
+	o.admits(apiName, "listener", anyone, hotel)
+	o.sync(0, spec)
+	o.admits(apiName, "listener", office, hotel)
+}
+
 func TestGrantThatEndsWhileItIsWritten(t *testing.T) {
 	o, _, _ := kopsProject(t)
 	// The spec lists the source for SSH only, so the grant meets both kinds of rule.

@@ -123,7 +123,11 @@ func (gs *Grants) giveRule(e *Edit, r rule.Rule, g Grant, after []rule.Rule) []r
 
 	at := slices.IndexFunc(after, func(other rule.Rule) bool { return other.Key() == r.Key() })
 	if at < 0 {
-		e.change(Change{Kind: AddRule, After: &r, Reason: g.String(), Grant: GivesGrant})
+		reason := g.String()
+		if e.Target.EmptyIsOpen && slices.ContainsFunc(e.Target.Rules, isFromAnyone) {
+			reason += "; its empty list admits everyone, and is written as 0.0.0.0/0"
+		}
+		e.change(Change{Kind: AddRule, After: &r, Reason: reason, Grant: GivesGrant})
 		return append(after, r)
 	}
 
@@ -137,6 +141,8 @@ func (gs *Grants) giveRule(e *Edit, r rule.Rule, g Grant, after []rule.Rule) []r
 	}
 	return after
 }
+
+func isFromAnyone(r rule.Rule) bool { return r.Source().Kind == rule.Anyone }
 
 // GrantTraffic returns what a grant opens on the claim's target: the ports of its list that are in use.
 func (c *Claim) GrantTraffic(g Grant) []rule.Traffic {
