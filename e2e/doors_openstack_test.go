@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"net/http"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -94,6 +95,19 @@ func TestOpenStackPortWithoutPortSecurity(t *testing.T) {
 	o.onSpec("sync", spec).exits(3).endsIn("still-open")
 	o.onSpec("audit", spec).exits(1).finds("world-open")
 	o.onSpec("audit", spec, "--from", stranger).exits(1)
+
+	t.Log("the annotation that the finding suggests accepts all that it is about")
+	hint := regexp.MustCompile(`allow-world=(\S+)`).FindStringSubmatch(o.sync(3, spec).output())
+	accepted := annotated(t, spec, "secgroups.dev/allow-world", hint[1])
+	o.write("cluster.yaml", accepted)
+	o.start("kubectl-secgroups", "diff", "-f", "cluster.yaml").wait().omits("accept it with", "opens")
+}
+
+func TestListedRangeOnTheWrongTarget(t *testing.T) {
+	o, spec := octaviaProject(t)
+	o.addRules(o.group(masters).ID, ingress("tcp/443", office))
+	o.sync(0, spec).says("kubernetesApiAccess goes elsewhere").omits("not in kubernetesApiAccess")
+	o.admits(masters, "tcp/443", "10.0.0.0/16")
 }
 
 func TestOpenStackSetWithAGroupAttachedByHand(t *testing.T) {

@@ -57,6 +57,8 @@ type Slot struct {
 	Traffic rule.Traffic
 	// List is the name of the list in the spec.
 	List string
+	// Elsewhere means that the topology sends the list to another target, so the slot must be empty.
+	Elsewhere bool
 }
 
 // Shared tells our rules from other people's in a group that the installer does not own.

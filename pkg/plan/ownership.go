@@ -108,10 +108,14 @@ func (s *Scope) slot(r *rule.Rule) (Slot, bool) {
 }
 
 func (s *Scope) reason(r *rule.Rule) string {
-	if slot, ok := s.slot(r); ok {
-		return "not in " + slot.List
+	slot, ok := s.slot(r)
+	switch {
+	case !ok:
+		return cmp.Or(s.Reason, "not in the spec")
+	case slot.Elsewhere:
+		return slot.List + " goes elsewhere"
 	}
-	return cmp.Or(s.Reason, "not in the spec")
+	return "not in " + slot.List
 }
 
 // spare keeps the stale rules while another cluster, whose spec we do not have, uses the group. A group holds each rule

@@ -3,6 +3,7 @@ package policy
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"math/bits"
 	"slices"
 	"strings"
@@ -158,10 +159,15 @@ func (x exposure) builtIn() bool {
 	return x.widest.Rule.Origin.BuiltIn
 }
 
-// advice says what to do about a rule that no edit of the spec removes.
-func (x exposure) advice() string {
+// advice says what to do about a rule that no edit of the spec removes. It is given all that the rule opens.
+func advice(opened []exposure) string {
+	names := map[string]bool{}
+	for _, x := range opened {
+		names[x.allowName()] = true
+	}
+	x := opened[0]
+	name := strings.Join(slices.Sorted(maps.Keys(names)), ",")
 	origin := x.widest.Rule.Origin
-	name := x.allowName()
 	if origin.BuiltIn {
 		name = spec.BuiltIn
 	}
@@ -199,7 +205,7 @@ func (x exposure) subject() string {
 // to everyone through a rule with one of the lasting statuses is still open after a sync.
 func exposureFindings(found []exposure, s *spec.Settings, lasting ...rule.Status) []finding.Finding {
 	var causes []finding.Finding
-	services, advice := map[finding.Finding][]string{}, map[finding.Finding]string{}
+	services, opened := map[finding.Finding][]string{}, map[finding.Finding][]exposure{}
 	for _, x := range found {
 		cause := finding.Finding{ID: x.id, Field: x.widest.Field(), Message: x.subject(),
 			Accepted: x.allowed(s) || x.widest.Rule.Status == rule.Accepted}
@@ -207,16 +213,16 @@ func exposureFindings(found []exposure, s *spec.Settings, lasting ...rule.Status
 		if services[cause] == nil {
 			causes = append(causes, cause)
 		}
-		if !cause.Accepted {
-			advice[cause] = x.advice()
-		}
+		opened[cause] = append(opened[cause], x)
 		if service := x.port.Service(); !slices.Contains(services[cause], service) {
 			services[cause] = append(services[cause], service)
 		}
 	}
 	for i, cause := range causes {
-		causes[i].Message = fmt.Sprintf("%s opens %s to %s%s",
-			cause.Message, joinFirstFew(services[cause]), whom(cause.ID), advice[cause])
+		causes[i].Message = fmt.Sprintf("%s opens %s to %s", cause.Message, joinFirstFew(services[cause]), whom(cause.ID))
+		if !cause.Accepted {
+			causes[i].Message += advice(opened[cause])
+		}
 	}
 	return causes
 }

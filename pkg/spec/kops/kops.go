@@ -167,7 +167,7 @@ func (c *cluster) intend(claim *plan.Claim, l *accessList) {
 func (c *cluster) place(claim *plan.Claim, l *accessList, there bool, traffic ...rule.Traffic) {
 	description := c.description()
 	for _, t := range traffic {
-		claim.Scope.Slots = append(claim.Scope.Slots, plan.Slot{Traffic: t, List: l.name()})
+		claim.Scope.Slots = append(claim.Scope.Slots, plan.Slot{Traffic: t, List: l.name(), Elsewhere: !there})
 		if !t.Protocol.IsICMP() {
 			claim.Watched = append(claim.Watched, plan.Port{Traffic: t, List: l.list, Field: l.field, Unused: !there})
 		}
