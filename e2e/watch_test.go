@@ -335,6 +335,8 @@ func TestWatchEndsGrantsDespiteATypo(t *testing.T) {
 			o.saveAtOnce("cluster.yaml", c.faulty)
 			w.reaches(prod, "failed")
 
+			t.Log("it keeps looking for grants; with a back-off, these passes would take longer than the test waits")
+			w.passes(14)
 			o.grantBrieflyWith("-f", "good.yaml")
 			w.logs("its grant ended at")
 			eventually(t, "the grant to go", func() bool { return !strings.Contains(fmt.Sprint(o.state()), hotel) })

@@ -39,7 +39,7 @@ func (p *pass) Load(context.Context) ([]spec.Reading, error) {
 	p.read = make([]seen, len(p.clusters))
 	readings := make([]spec.Reading, len(p.clusters))
 	for i, c := range p.clusters {
-		c.passBegan = time.Now()
+		c.passBegan, c.onLastGood = time.Now(), false
 		readings[i] = c.reading
 		if p.fromLastGood && c.hasTurnedFaulty() {
 			readings[i] = c.lastGood
@@ -194,6 +194,7 @@ func (p *pass) endGrantsOfFaultySpecs(ctx context.Context) error {
 	for i, r := range results {
 		if c := p.clusters[i]; r.Failure == nil {
 			c.grantEnds = firstEnd(r.Grants, c.passBegan)
+			c.onLastGood = c.hasTurnedFaulty()
 		}
 	}
 	return err
@@ -253,7 +254,7 @@ func (w *Watcher) conclude(c *cluster, version string, p engine.Proposal) {
 
 	// A verdict on a spec that has changed since would pass for one on the edit.
 	if w.clusters[c.key] == c && c.version == version && c.usable() {
-		w.backOff(c, p.Failure != nil)
+		w.backOff(c, p.Failure != nil && !c.onLastGood) // A typo must not delay the look for new grants.
 		w.tell(c, p)
 	}
 }

@@ -39,6 +39,8 @@ type cluster struct {
 	missing bool
 	// lastGood is the latest spec that a pass has found no fault in. It shows where the cluster's grants are.
 	lastGood spec.Reading
+	// onLastGood means that the latest pass could read the cluster by that spec.
+	onLastGood bool
 
 	due bool
 	// failures counts the passes in a row that failed, and notBefore is when the interval may try again.
