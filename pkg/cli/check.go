@@ -65,6 +65,8 @@ func (o *checkOptions) fails(f finding.Finding) bool {
 	return !f.Accepted && slices.Contains(o.failOn, string(f.ID))
 }
 
+func (o *checkOptions) failsUnchecked(n report.NotChecked) bool { return o.fails(n.Finding()) }
+
 func (o *checkOptions) run(cmd *cobra.Command) error {
 	for _, id := range o.failOn {
 		if id != "none" && !slices.Contains(finding.IDs, finding.ID(id)) {
@@ -117,7 +119,7 @@ func (o *checkOptions) run(cmd *cobra.Command) error {
 		return err
 	case len(result.Where(hasError)) > 0:
 		return exitError
-	case slices.ContainsFunc(findings, o.fails):
+	case slices.ContainsFunc(findings, o.fails), slices.ContainsFunc(result.NotChecked, o.failsUnchecked):
 		return exitFound
 	}
 	return nil

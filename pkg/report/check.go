@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net/url"
@@ -18,6 +19,27 @@ func (fails Fails) level(f finding.Finding) string {
 		return "error"
 	}
 	return "warning"
+}
+
+// Finding stands for what was not checked, where only findings can be shown or fail a check.
+func (n NotChecked) Finding() finding.Finding {
+	return finding.Finding{ID: finding.Unverified, Message: "not checked: " + n.Reason, File: n.Location, Line: 1}
+}
+
+// annotations yields each finding with its cluster's name, and then what was not checked.
+func (r *Result) annotations(yield func(cluster string, f finding.Finding) bool) {
+	for _, c := range r.Clusters {
+		for _, f := range c.Findings {
+			if !yield(c.Name, f) {
+				return
+			}
+		}
+	}
+	for _, n := range r.NotChecked {
+		if !yield(cmp.Or(n.Name, n.Location), n.Finding()) {
+			return
+		}
+	}
 }
 
 // CheckText writes one line per finding, in the form that editors can jump to.
@@ -40,11 +62,9 @@ var (
 
 // CheckGitHub writes workflow commands, which GitHub shows on the lines of a pull request. Line breaks are gone already.
 func (r *Result) CheckGitHub(w io.Writer, fails Fails) {
-	for _, c := range r.Clusters {
-		for _, f := range c.Findings {
-			fmt.Fprintf(w, "::%s file=%s,line=%d,title=%s::%s\n", fails.level(f),
-				githubProperty.Replace(finding.Printable(filepath.ToSlash(filepath.Clean(f.File)))), f.Line, f.ID, githubData.Replace(f.Warning(c.Name)))
-		}
+	for cluster, f := range r.annotations {
+		file := githubProperty.Replace(finding.Printable(filepath.ToSlash(filepath.Clean(f.File))))
+		fmt.Fprintf(w, "::%s file=%s,line=%d,title=%s::%s\n", fails.level(f), file, f.Line, f.ID, githubData.Replace(f.Warning(cluster)))
 	}
 }
 
@@ -93,13 +113,11 @@ func (r *Result) CheckSARIF(w io.Writer, fails Fails, version string) error {
 	for _, id := range finding.IDs {
 		run.Tool.Driver.Rules = append(run.Tool.Driver.Rules, sarifRule{id, sarifText{id.Summary()}})
 	}
-	for _, c := range r.Clusters {
-		for _, f := range c.Findings {
-			var at sarifLocation
-			at.Physical.Artifact.URI = (&url.URL{Path: filepath.ToSlash(filepath.Clean(f.File))}).String()
-			at.Physical.Region.Line = max(1, f.Line)
-			run.Results = append(run.Results, sarifResult{f.ID, fails.level(f), sarifText{f.Warning(c.Name)}, []sarifLocation{at}})
-		}
+	for cluster, f := range r.annotations {
+		var at sarifLocation
+		at.Physical.Artifact.URI = (&url.URL{Path: filepath.ToSlash(filepath.Clean(f.File))}).String()
+		at.Physical.Region.Line = max(1, f.Line)
+		run.Results = append(run.Results, sarifResult{f.ID, fails.level(f), sarifText{f.Warning(cluster)}, []sarifLocation{at}})
 	}
 	return Document(w, JSON, struct {
 		Schema  string     `json:"$schema"`

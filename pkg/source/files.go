@@ -128,10 +128,6 @@ func (f *Files) Read(names []string) (Found, error) {
 		}
 	}
 	found.Readings = kinds.Read(objects)
-	unmade, reason := kinds.Unmade(objects, found.Readings)
-	for _, o := range unmade {
-		found.Skipped.NotChecked = append(found.Skipped.NotChecked, NotChecked{o.Kind, o.Name(), o.Location, reason})
-	}
 	f.noteFlags(found.Readings)
 	found.addBroken(broken, names)
 	return found, nil
@@ -201,12 +197,16 @@ func (found *Found) sort(file *file) []*document.Object {
 	named := len(skipped.NotChecked)
 	if file.unread != "" && slices.ContainsFunc(file.glance.Resources, func(r spec.Resource) bool { return r.For == nil }) {
 		skipped.NotChecked = append(skipped.NotChecked, NotChecked{Location: file.location(), Reason: file.unread})
+	} else if file.glance.Topology && file.objects == nil {
+		skipped.NotChecked = append(skipped.NotChecked, NotChecked{Location: file.location(), Reason: kinds.OfAClass})
 	}
 	var objects []*document.Object
 	for _, o := range file.objects {
 		if reason := kinds.Unreadable(o); reason != "" {
 			skipped.NotChecked = append(skipped.NotChecked, NotChecked{o.Kind, o.Name(), file.location(), reason})
-			continue
+			if reason != kinds.OfAClass { // A Cluster still tells the objects that it owns their name and the API's port.
+				continue
+			}
 		}
 		if kinds.IsPart(o) {
 			found.Parts++

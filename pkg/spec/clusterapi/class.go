@@ -6,17 +6,16 @@ import (
 	"secgroups.dev/kubectl-secgroups/pkg/document"
 )
 
-// FromClass reports whether an object is a Cluster whose provider's object is yet to be made from a ClusterClass.
+// FromClass reports whether an object is a Cluster whose provider's object is made from a ClusterClass.
 func FromClass(o *document.Object) bool {
 	if o.Group() != Group || o.Kind != "Cluster" {
 		return false
 	}
 	var s struct {
-		Topology          *struct{} `json:"topology"`
-		InfrastructureRef reference `json:"infrastructureRef"`
+		Topology *struct{} `json:"topology"`
 	}
 	_ = o.DecodeSpec(&s) // The fields before a mistake are set.
-	return s.Topology != nil && s.InfrastructureRef.Name == ""
+	return s.Topology != nil
 }
 
 // classPatch is an entry in a ClusterClass's patches.

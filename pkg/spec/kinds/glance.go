@@ -17,6 +17,8 @@ type Glance struct {
 	Related bool
 	// Resources holds the kinds that we read, of which the file may have one.
 	Resources []spec.Resource
+	// Topology means that the file may have a Cluster that uses a ClusterClass.
+	Topology bool
 }
 
 // CheckOnly says why the file's clusters are judged only offline, if that goes for all that it may hold.
@@ -54,6 +56,7 @@ func GlanceAt(text []byte) Glance {
 			})
 			if named || inGroup && kinds == nil {
 				g.Related = true
+				g.Topology = g.Topology || r.Group == clusterapi.Group && inGroup && valuesOf(document, "topology") != nil
 				if mayBeNeeded(r, document) {
 					g.Resources = append(g.Resources, r)
 				}

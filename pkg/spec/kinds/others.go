@@ -13,6 +13,9 @@ import (
 // maxSlips is how many letters of a kind and its group may be wrong in an object that was surely meant for us.
 const maxSlips = 2
 
+// OfAClass says why neither a ClusterClass nor a Cluster that uses one can be judged.
+const OfAClass = "a ClusterClass's patches and variables may change who gets in; only the objects that Cluster API makes from them are judged"
+
 func resourceOf(o *document.Object) (spec.Resource, bool) {
 	i := slices.IndexFunc(known(), func(r spec.Resource) bool { return r.Has(o) })
 	if i < 0 {
@@ -47,29 +50,10 @@ func Unreadable(o *document.Object) string {
 		return fmt.Sprintf("secgroups reads %s, and not %s", strings.Join(r.Versions, " and "), o.Version())
 	case !ok && clusterapi.IsProviderCluster(o) && Misspelt(o) == nil:
 		return "secgroups does not read this kind"
-	case clusterapi.PatchesClusters(o):
-		return "its patches may change a cluster's template; " + passWhatIsMade
+	case clusterapi.FromClass(o), clusterapi.PatchesClusters(o):
+		return OfAClass
 	}
 	return ""
-}
-
-const passWhatIsMade = "pass the objects that Cluster API makes from it, as kubectl get prints them"
-
-// Unmade returns the Clusters of a ClusterClass whose provider's object is not among the readings, and why that matters.
-func Unmade(objects []*document.Object, readings []spec.Reading) (unmade []*document.Object, reason string) {
-	type name struct{ namespace, name string }
-	made := map[name]bool{}
-	for _, r := range readings {
-		if c := r.Cluster; !c.Template {
-			made[name{c.Object.Namespace(), c.Alias}] = true
-		}
-	}
-	for _, o := range objects {
-		if clusterapi.FromClass(o) && !made[name{o.Namespace(), o.Name()}] {
-			unmade = append(unmade, o)
-		}
-	}
-	return unmade, "its variables and its ClusterClass decide who gets in; " + passWhatIsMade
 }
 
 // Misspelt reports an object that Read would skip although it was surely meant for it.
