@@ -134,8 +134,16 @@ func (o *grantOptions) runGrant(cmd *cobra.Command, names []string) error {
 	if err == nil && !o.dryRun {
 		err = o.sayWhatHolds(grants)
 	}
+	// A watcher removes a grant as soon as it ends, which looks like a fight if the grant is still being written.
+	if err == nil && slices.ContainsFunc(o.result.Clusters, metAnotherWriter) && !grants[0].Until.After(time.Now()) {
+		err = errTimeWasUp
+	}
 	return o.finish(err, o.exitCode())
 }
+
+var errTimeWasUp = errors.New("the grant's time was up before it was in place; grant it again, for longer")
+
+func metAnotherWriter(c *report.Cluster) bool { return c.ErrorReason == engine.AnotherWriter }
 
 func (o *grantOptions) runRevoke(cmd *cobra.Command, names []string) error {
 	grants, err := o.asked()
@@ -233,7 +241,7 @@ func (o *grantOptions) sayWhatHolds(asked []plan.Grant) error {
 		return nil
 	}
 	if !first.After(time.Now()) {
-		return errors.New("the grant's time was up before it was in place; grant it again, for longer")
+		return errTimeWasUp
 	}
 	left := report.TimeLeft(time.Until(first))
 	report.Line(o.textOut(), "The grant ends at %s, in %s.", first.UTC().Format(time.RFC3339), left)
