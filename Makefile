@@ -68,7 +68,7 @@ krew-test: build tools ## Install the last commit's archive with krew, and use i
 	$(E2E) -run TestRelease $(ARGS)
 
 soak: build tools ## Run SOAK random syncs with faults, and RACES races of two specs, on real Neutron
-	$(E2E) -v -run 'TestSoak|TestRaces' -soak $(SOAK) -races $(RACES) $(ARGS)
+	$(E2E) -v -timeout 3h -run 'TestSoak|TestRaces' -soak $(SOAK) -races $(RACES) $(ARGS)
 
 # By default the fuzzer spends a minute on shrinking each input that it keeps, and gets to try almost none.
 fuzz: ## Fuzz the spec readers and the admission handler, for FUZZTIME each

@@ -25,6 +25,11 @@ type admission struct {
 
 func newAdmission(t *testing.T, kustomization string, args ...string) *admission {
 	t.Parallel()
+	return newAdmissionAlone(t, kustomization, args...)
+}
+
+// newAdmissionAlone is for a test that makes its own load, and must not share the machine with others.
+func newAdmissionAlone(t *testing.T, kustomization string, args ...string) *admission {
 	a, port, statusPort := &admission{kube: newKube(t)}, freePort(t), freePort(t)
 	a.kubectl(0, "apply", "-k", manifests(t, kustomization)).omits("Warning") // pod security would warn
 	// No pod runs here, so the Service has to lead to this machine. The certificate is still checked for its name.
@@ -199,9 +204,10 @@ func certDir(t testing.TB) (dir string, certificate []byte) {
 	return dir, certificate
 }
 
-// The API server admits an edit whose review takes longer than the shipped time-out.
+// The API server admits an edit whose review takes longer than the shipped time-out. It also does so if other tests
+// starve it of CPU, which no webhook can prevent; docs/webhook.md has that limit.
 func TestDenyModeCannotBeOutwaited(t *testing.T) {
-	a := newAdmission(t, "overlays/deny")
+	a := newAdmissionAlone(t, "overlays/deny")
 	costly := func(shift int, more string) string {
 		ranges := hosts(40_000)[20_000*shift:]
 		text := groupOf(nil, 1000, func(i int) (string, []string) { return nestedPorts(i), ranges[20*i:][:20] })
