@@ -166,10 +166,7 @@ func (o *Object) decode(path string, data []byte, into any, options ...json.Opti
 	if field, found := o.locate(path); found && field.isPlaceholder {
 		return o.Errorf(path, TemplateAdvice)
 	}
-	if isBoolean := semantic.JSONKind == 't' || semantic.JSONKind == 'f'; isBoolean && describe(semantic.GoType) == aBlock {
-		return o.Errorf(path, "must be a block of keys and values, not true or false; write {} for an empty one, or leave it out")
-	}
-	return o.Errorf(path, "must be %s", describe(semantic.GoType))
+	return o.Errorf(path, "must be %s", describe(semantic.GoType, semantic.JSONKind))
 }
 
 func parentOf(path string) string { return path[:max(0, strings.LastIndexAny(path, ".["))] }
@@ -183,19 +180,21 @@ func fieldNames(t reflect.Type) string {
 	return strings.Join(names, ", ")
 }
 
-const aBlock = "a block of keys and values; check the indentation"
-
-func describe(t reflect.Type) string {
+// describe says what a field of the type takes, to someone who wrote a value of another kind.
+func describe(t reflect.Type, written jsontext.Kind) string {
 	if t == nil {
 		return "of another type"
 	}
 	switch kind := t.Kind(); {
 	case kind == reflect.Pointer:
-		return describe(t.Elem())
+		return describe(t.Elem(), written)
 	case kind == reflect.Slice:
 		return `a list; put each entry on its own line after "- "`
 	case kind == reflect.Struct || kind == reflect.Map:
-		return aBlock
+		if written == 't' || written == 'f' {
+			return "a block of keys and values, not true or false; write {} for an empty one, or leave it out"
+		}
+		return "a block of keys and values; check the indentation"
 	case kind == reflect.Bool:
 		return "true or false, without quotes"
 	case kind >= reflect.Int && kind <= reflect.Uint64:

@@ -111,9 +111,11 @@ func (w *Watcher) takeReadings(u source.Update) {
 		if count[c.key] > 0 {
 			continue
 		}
+		if err := u.Broken[c.Location]; err != nil { // It is a mistake in the spec like any other, so grants still end.
+			w.take(c, spec.Reading{Cluster: c.reading.Cluster, Err: err}, u)
+			continue
+		}
 		switch err := whyMissing(u, c); {
-		case u.Broken[c.Location] != nil: // It is a mistake in the spec like any other, so grants still end.
-			w.take(c, spec.Reading{Cluster: c.reading.Cluster, Err: u.Broken[c.Location]}, u)
 		case err != nil:
 			w.setUnread(c, err)
 		case u.Polled && !c.missing: // The file may be half written.
@@ -142,7 +144,10 @@ func (w *Watcher) takeReadings(u source.Update) {
 // whyMissing returns the fault that keeps a cluster out of an update, or nil if it has been taken away.
 func whyMissing(u source.Update, c *cluster) error {
 	object := c.reading.Cluster.Object
-	return cmp.Or(u.Err, u.Unread[object.Kind], source.CheckNotEmptied(object))
+	if err := cmp.Or(u.Err, u.Unread[object.Kind]); err != nil {
+		return err
+	}
+	return source.CheckNotEmptied(object)
 }
 
 func (w *Watcher) add(c *cluster, r spec.Reading) {

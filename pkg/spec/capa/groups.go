@@ -49,9 +49,7 @@ func (c *cluster) ignored(field string, entries int, why string) {
 func (c *cluster) addGroup(role string, rules []rule.Rule, watched ...plan.Port) {
 	if why := c.whyUnwritten(role); why != "" {
 		unseen := finding.New(finding.Unverified, c.field("network"), "%s, so the spec does not say who gets in; look at the rules in EC2", why)
-		if !slices.Contains(c.Unseen, unseen) {
-			c.Unseen = append(c.Unseen, unseen)
-		}
+		c.Unseen = append(c.Unseen, unseen)
 		rules = nil
 		for i := range watched {
 			watched[i].Watch = plan.Optional
