@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -217,6 +219,50 @@ func TestGrantThatEndsWhileItIsWritten(t *testing.T) {
 	o.proxy.Set(nil)
 	o.sync(0, public(both(office)))
 	o.admits(nodes, "tcp/22", office)
+}
+
+func TestGrantThatAnotherWriterRemoves(t *testing.T) {
+	for name, c := range map[string]struct {
+		length string
+		delay  time.Duration
+		want   string
+	}{
+		"in its time":    {length: "1h", want: "another writer"},
+		"after its time": {length: "3s", delay: 3 * time.Second, want: "time was up"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			o, _, _ := kopsProject(t)
+			o.sync(0, public(both(office, branch)))
+
+			// The other writer's spec has no branch either, and a grant must not bring that back.
+			var mu sync.Mutex
+			wait := sync.OnceFunc(func() { time.Sleep(c.delay) })
+			o.proxy.Set(func(call *faultproxy.Call) *faultproxy.Reply {
+				if !call.Write {
+					return call.Forward()
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				reply := call.Forward()
+				wait()
+				o.removeSources(hotel, branch)
+				return reply
+			})
+			o.grant(2, "--for", c.length, "-o", "json").says(c.want).omits("Deny")
+			o.admits(nodes, "tcp/22", office)
+		})
+	}
+}
+
+// removeSources deletes every rule for some ranges.
+func (o *openStack) removeSources(ranges ...string) {
+	for _, g := range o.groups() {
+		for _, r := range g.Rules {
+			if slices.Contains(ranges, r.Prefix) {
+				o.call(http.MethodDelete, o.neutron+"/security-group-rules/"+r.ID, nil, nil)
+			}
+		}
+	}
 }
 
 func TestHistoryCallsOnlyAnUndoneRevokeRestored(t *testing.T) {

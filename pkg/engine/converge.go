@@ -190,7 +190,11 @@ func (j *job) chooseNext(written plan.Plan) {
 	if j.ending == nil && j.obstacle != nil && j.plan.Repeats(written) {
 		j.ending = failure(WriteFailed, j.obstacle)
 	}
-	if j.ending != nil {
+	switch {
+	case j.ending == nil:
+	case j.task.onlyGrants:
+		j.failure = j.ending
+	default:
 		j.next = j.progress.PutBack(j.plan)
 	}
 }

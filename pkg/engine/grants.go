@@ -45,6 +45,7 @@ func (g Grants) tasks(ctx context.Context, e *Engine) ([]*task, error) {
 		}
 		t.exceptions.Grants.Give = g.Give
 		t.exceptions.Grants.Revoke = g.Revoke
+		t.onlyGrants = true
 		t.judge = grantJudge{g, t, e.Now}
 		// The record must not take this run for the retry of a sync of the same spec.
 		t.digest = fmt.Sprint(g.command(), " ", t.digest)

@@ -41,6 +41,8 @@ type task struct {
 	reportOnly bool
 	findOpen   bool
 	notes      []string
+	// onlyGrants means that the task writes no other rule, and so puts none back.
+	onlyGrants bool
 
 	// alias is the cluster's other name, which a policy's rules match too.
 	alias string
