@@ -13,7 +13,7 @@ require (
 	github.com/aws/aws-sdk-go-v2/credentials v1.22.9
 	github.com/aws/aws-sdk-go-v2/service/ec2 v1.358.3
 	github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing v1.42.2
-	github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2 v1.68.3
+	github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2 v1.68.5
 	github.com/aws/aws-sdk-go-v2/service/s3 v1.119.8
 	github.com/aws/aws-sdk-go-v2/service/sts v1.57.9
 	github.com/aws/smithy-go v1.35.0
