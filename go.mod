@@ -8,15 +8,15 @@ require (
 	github.com/Azure/azure-sdk-for-go/sdk/storage/azblob v1.8.4
 	github.com/adrg/xdg v0.5.3
 	github.com/agnivade/levenshtein v1.2.2
-	github.com/aws/aws-sdk-go-v2 v1.52.1
+	github.com/aws/aws-sdk-go-v2 v1.52.2
 	github.com/aws/aws-sdk-go-v2/config v1.34.9
 	github.com/aws/aws-sdk-go-v2/credentials v1.22.9
-	github.com/aws/aws-sdk-go-v2/service/ec2 v1.358.3
-	github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing v1.42.2
-	github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2 v1.68.5
-	github.com/aws/aws-sdk-go-v2/service/s3 v1.119.8
-	github.com/aws/aws-sdk-go-v2/service/sts v1.57.9
-	github.com/aws/smithy-go v1.35.0
+	github.com/aws/aws-sdk-go-v2/service/ec2 v1.360.0
+	github.com/aws/aws-sdk-go-v2/service/elasticloadbalancing v1.44.6
+	github.com/aws/aws-sdk-go-v2/service/elasticloadbalancingv2 v1.68.10
+	github.com/aws/aws-sdk-go-v2/service/s3 v1.119.10
+	github.com/aws/aws-sdk-go-v2/service/sts v1.57.10
+	github.com/aws/smithy-go v1.35.1
 	github.com/cenkalti/backoff/v7 v7.1.5
 	github.com/creack/pty v1.1.25
 	github.com/go-logr/logr v1.4.4
@@ -67,16 +67,16 @@ require (
 	github.com/GoogleCloudPlatform/opentelemetry-operations-go/exporter/metric v0.63.0 // indirect
 	github.com/GoogleCloudPlatform/opentelemetry-operations-go/internal/resourcemapping v0.63.0 // indirect
 	github.com/apache/arrow-go/v18 v18.9.0 // indirect
-	github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream v1.8.5 // indirect
+	github.com/aws/aws-sdk-go-v2/aws/protocol/eventstream v1.8.7 // indirect
 	github.com/aws/aws-sdk-go-v2/feature/ec2/imds v1.20.23 // indirect
 	github.com/aws/aws-sdk-go-v2/feature/s3/transfermanager v0.4.16 // indirect
-	github.com/aws/aws-sdk-go-v2/internal/configsources v1.5.26 // indirect
-	github.com/aws/aws-sdk-go-v2/internal/endpoints/v2 v2.8.26 // indirect
-	github.com/aws/aws-sdk-go-v2/internal/v4a v1.5.26 // indirect
-	github.com/aws/aws-sdk-go-v2/service/internal/accept-encoding v1.13.36 // indirect
-	github.com/aws/aws-sdk-go-v2/service/internal/checksum v1.11.26 // indirect
-	github.com/aws/aws-sdk-go-v2/service/internal/presigned-url v1.14.26 // indirect
-	github.com/aws/aws-sdk-go-v2/service/internal/s3shared v1.21.7 // indirect
+	github.com/aws/aws-sdk-go-v2/internal/configsources v1.5.27 // indirect
+	github.com/aws/aws-sdk-go-v2/internal/endpoints/v2 v2.8.27 // indirect
+	github.com/aws/aws-sdk-go-v2/internal/v4a v1.5.27 // indirect
+	github.com/aws/aws-sdk-go-v2/service/internal/accept-encoding v1.13.37 // indirect
+	github.com/aws/aws-sdk-go-v2/service/internal/checksum v1.11.28 // indirect
+	github.com/aws/aws-sdk-go-v2/service/internal/presigned-url v1.14.27 // indirect
+	github.com/aws/aws-sdk-go-v2/service/internal/s3shared v1.21.9 // indirect
 	github.com/aws/aws-sdk-go-v2/service/signin v1.16.9 // indirect
 	github.com/aws/aws-sdk-go-v2/service/sso v1.41.9 // indirect
 	github.com/aws/aws-sdk-go-v2/service/ssooidc v1.46.9 // indirect
